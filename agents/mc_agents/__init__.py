@@ -1,0 +1,1 @@
+"""Monte Carlo, bandit and temporal-difference agents."""

@@ -1,0 +1,1 @@
+"""Gymnasium environments with finite models and exact answers."""
