@@ -1,0 +1,92 @@
+"""How code gets compiled: small `inline` functions, joined into a `Kernel` that Python calls.
+
+Compiled code allocates nothing and checks no index. Callers pass in the outputs and check the inputs.
+"""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without Numba's reference counting, handing arrays from function to function costs nothing.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OWN_PACKAGES = ("gym_mc.", "mc_agents.")
+
+
+def inline(function: Function) -> Function:
+    """Let compiled code call this function."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+class Kernel:
+    """A function that is compiled on first use and cached on disk. Use it as a decorator.
+
+    Args:
+        function: What to compile.
+        nogil: Let other threads run meanwhile, which adds a little to each call.
+    """
+
+    def __init__(self, function: Callable[..., Any], *, nogil: bool = False) -> None:
+        self._function = cast(FunctionType, function)
+        self._nogil = nogil
+        self._compiled: dict[tuple[Any, ...], tuple[Any, Callable[..., Any]]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.typed_for(*arguments)(*arguments)
+
+    def typed_for(self, *examples: Any) -> Callable[..., Any]:
+        """The machine code for arguments like these, to call without the cost of finding their types.
+
+        It trusts every call to pass the same dtypes, dimensions and memory layouts.
+        """
+        signature = tuple(map(numba.typeof, examples))
+        if signature not in self._compiled:
+            self._compiled.setdefault(signature, self._compile(signature))
+        return self._compiled[signature][1]
+
+    def _compile(self, signature: tuple[Any, ...]) -> tuple[Any, Callable[..., Any]]:
+        source = self._function
+        function = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
+        parts = list(_ingredients(source))
+        # Numba misses edits to callees, and two processes saving variants of one function can swap their
+        # files. A name of its own for each variant of each version of the source rules out both.
+        digest = hashlib.sha256(repr([*map(_identity, parts), *map(str, signature)]).encode()).hexdigest()
+        function.__qualname__ = f"{source.__name__}_{digest[:20]}"
+        dispatcher = numba.njit(nogil=self._nogil, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        if all(part.__module__.startswith(_OWN_PACKAGES) for part in parts if inspect.isfunction(part)):
+            with suppress(RuntimeError):  # there is no folder to write to
+                dispatcher.enable_caching()
+        with suppress(OSError):  # the disk is full; the second call finds the code in memory
+            dispatcher.compile(signature)
+        return dispatcher, dispatcher.compile(signature)
+
+
+def _ingredients(function: FunctionType) -> Iterator[Any]:
+    """The function, and every function and constant that it names, however deep."""
+    yield function
+    named = inspect.getclosurevars(function)
+    for _, value in sorted({**named.globals, **named.nonlocals}.items()):
+        if isinstance(value, FunctionType):
+            yield from _ingredients(value)
+        elif value is None or isinstance(value, int | float):
+            yield value
+
+
+def _identity(part: Any) -> str:
+    if inspect.isfunction(part) and part.__module__.startswith(_OWN_PACKAGES):
+        return f"{part.__qualname__} {_file_digest(part.__code__.co_filename)}"
+    return repr(part)
+
+
+@cache
+def _file_digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()

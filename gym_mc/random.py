@@ -1,0 +1,118 @@
+"""Random numbers for compiled code.
+
+A NumPy `Generator` costs a function call a draw and microseconds to pass in. This one inlines, and its whole
+state is one integer, so it is trivial to save. It is SplitMix64 (Steele, Lea & Flood 2014).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from gym_mc.jit import inline
+
+Rng = NDArray[np.uint64]
+
+
+def new_rng(seed: int | np.random.SeedSequence | np.random.Generator | None) -> Rng:
+    """A generator for the functions of this module. A NumPy `Generator` given as the seed advances."""
+    return np.asarray(np.random.default_rng(seed).bit_generator.random_raw(1))
+
+
+@inline
+def random_bits(rng: Rng) -> Any:
+    """64 random bits."""
+    bits = rng[0] + np.uint64(0x9E3779B97F4A7C15)
+    rng[0] = bits
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def _high_product(context: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, factors: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(factor, wide) for factor in factors))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), generate
+
+
+# scale(bits, n) is bits * n // 2**64: it turns random bits into a number below n.
+scale = intrinsic(_high_product)
+
+
+@inline
+def _fraction(bits: Any) -> float:
+    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+
+
+@inline
+def uniform(rng: Rng) -> float:
+    """A number from [0, 1)."""
+    return _fraction(random_bits(rng))
+
+
+@inline
+def integer(rng: Rng, n: int) -> int:
+    """One of 0, ..., n - 1."""
+    return int(np.int64(scale(random_bits(rng), np.uint64(n))))
+
+
+# The ziggurat (Marsaglia & Tsang 2000) covers the bell curve with 256 layers of equal area.
+_TAIL_START = 3.6541528853610088
+
+
+def _ziggurat_edges() -> NDArray[np.float64]:
+    height = math.exp(-(_TAIL_START**2) / 2)
+    area = _TAIL_START * height + math.sqrt(math.pi / 2) * math.erfc(_TAIL_START / math.sqrt(2))
+    edges = [area / height, _TAIL_START]
+    for _ in range(254):
+        height += area / edges[-1]
+        edges.append(math.sqrt(-2 * math.log(height)))
+    return np.array([*edges, 0.0])
+
+
+_EDGES = _ziggurat_edges()
+_HEIGHTS = np.exp(-(_EDGES**2) / 2)
+
+
+@inline
+def normal(rng: Rng) -> float:
+    """A draw from N(0, 1)."""
+    while True:
+        bits = random_bits(rng)
+        layer = np.int64(bits & np.uint64(255))
+        x: float = float(np.int64(bits) >> 11) * 2.0**-52 * _EDGES[layer]
+        if abs(x) < _EDGES[layer + 1]:
+            return x
+        while layer == 0:
+            excess = -math.log1p(-uniform(rng)) / _TAIL_START
+            if excess * excess < -2 * math.log1p(-uniform(rng)):
+                return math.copysign(_TAIL_START + excess, x)
+        if _HEIGHTS[layer] + uniform(rng) * (_HEIGHTS[layer + 1] - _HEIGHTS[layer]) < math.exp(-x * x / 2):
+            return x
+
+
+@inline
+def _gamma(rng: Rng, shape: float) -> float:
+    """Marsaglia & Tsang's rejection method, for a shape of at least 1."""
+    d = shape - 1 / 3
+    c = 1 / math.sqrt(9 * d)
+    while True:
+        x = normal(rng)
+        v = (1 + c * x) ** 3
+        u = 1 - uniform(rng)
+        if v > 0 and (u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
+            return d * v
+
+
+@inline
+def beta(rng: Rng, a: float, b: float) -> float:
+    """A draw from Beta(a, b), where both are at least 1."""
+    x = _gamma(rng, a)
+    return x / (x + _gamma(rng, b))
