@@ -1,12 +1,17 @@
 """A finite Markov decision process as a sparse table of outcomes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 # Larger rewards would overflow the sums of squares behind standard errors.
 MAX_REWARD = 1e100
+# How far from 1 probabilities may sum: enough for rounding to float32.
+SUM_TOLERANCE = 2e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +21,8 @@ class Model:
     The outcomes of action `a` in state `s` are the entries from `offsets[s * n_actions + a]` up to the next
     offset in the four outcome arrays. Every pair has at least one, and each has a probability above zero.
     Where several states look alike, a chosen start means the lowest-numbered of them.
+
+    Compiled code indexes with these values, so the constructor checks them and keeps read-only copies.
 
     Attributes:
         n_actions: The number of actions in every state.
@@ -40,3 +47,121 @@ class Model:
     @property
     def n_states(self) -> int:
         return len(self.observation)
+
+    @cached_property
+    def pair(self) -> NDArray[np.int64]:
+        """For each outcome, the `s * n_actions + a` that it follows."""
+        return _read_only(np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets)))
+
+    @cached_property
+    def decision_states(self) -> NDArray[np.int64]:
+        """In order, the states in which some episode can call for an action."""
+        from gym_mc.graph import search  # loads SciPy
+
+        goes_on = ~self.terminated
+        edges = self.pair[goes_on] // self.n_actions, self.next_state[goes_on]
+        return _read_only(np.flatnonzero(search(self.initial > 0, *edges) >= 0))
+
+    @classmethod
+    def from_table(cls, P: Any, initial_state_distrib: ArrayLike) -> Self:
+        """The model in which `P[state][action]` lists `(probability, next_state, reward, terminated)`."""
+        pairs, n_actions = _outcome_lists(P)
+        outcomes = list(chain.from_iterable(pairs))
+        try:
+            if set(map(len, outcomes)) - {4}:
+                raise ValueError("one has another length")
+            table = np.fromiter(chain.from_iterable(outcomes), np.float64, 4 * len(outcomes)).reshape(-1, 4)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(
+                f"Each outcome in P must be (probability, next_state, reward, terminated): {error}."
+            ) from None
+        possible = table[:, 0] != 0
+        offsets = np.cumsum([0, *map(len, pairs)])
+        offsets = np.concatenate([[0], np.cumsum(possible)])[offsets]
+        initial = np.asarray(initial_state_distrib, dtype=np.float64)
+        return cls(n_actions, np.arange(len(P)), initial, offsets, *table[possible].T)
+
+    def __post_init__(self) -> None:
+        self._check_layout()
+        self._store("offsets", self.offsets, np.int64)
+        totals = np.bincount(self.pair, self.probability, len(self.offsets) - 1)
+        self._check_outcomes(totals)
+        self._store("observation", self.observation, np.int64)
+        self._store("initial", self.initial / self.initial.sum(), np.float64)
+        self._store("probability", self.probability / totals[self.pair], np.float64)
+        self._store("next_state", self.next_state, np.int64)
+        self._store("reward", self.reward, np.float64)
+        self._store("terminated", self.terminated, np.bool_)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Copies go through the constructor too, which makes their arrays read-only again.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def _store(self, name: str, values: NDArray[Any], dtype: type) -> None:
+        object.__setattr__(self, name, _read_only(np.array(values, dtype=dtype, order="C")))
+
+    def _check_layout(self) -> None:
+        if self.n_actions < 1 or self.observation.ndim != 1 or not np.all(self.observation >= 0):
+            raise ValueError("A model needs at least one action, and an observation index for each state.")
+        if self.initial.shape != (self.n_states,):
+            raise ValueError(
+                f"The initial distribution has shape {self.initial.shape}, not ({self.n_states},)."
+            )
+        if not (np.all(self.initial >= 0) and abs(self.initial.sum() - 1) <= SUM_TOLERANCE):
+            raise ValueError(
+                "The initial distribution must be probabilities that sum to 1, but its least is "
+                f"{self.initial.min(initial=1):g} and its sum is {self.initial.sum():g}."
+            )
+        offsets = self.offsets
+        if (
+            offsets.shape != (self.n_states * self.n_actions + 1,)
+            or offsets[0]
+            or np.any(np.diff(offsets) < 0)
+        ):
+            raise ValueError("offsets must rise from 0, with an entry for each pair and one more.")
+        columns = (self.probability, self.next_state, self.reward, self.terminated)
+        if any(column.shape != (offsets[-1],) for column in columns):
+            raise ValueError(f"Each outcome array must have the {offsets[-1]} entries that offsets ends on.")
+
+    def _check_outcomes(self, totals: NDArray[Any]) -> None:
+        def require(
+            valid: NDArray[np.bool_], values: NDArray[Any], fault: str, pairs: Any = self.pair
+        ) -> None:
+            if not valid.all():
+                first = valid.argmin()
+                state, action = divmod(pairs[first], self.n_actions)
+                raise ValueError(f"State {state}, action {action}: {fault.format(f'{values[first]:.9g}')}.")
+
+        following, ends = self.next_state, self.terminated
+        require(self.probability > 0, self.probability, "{} is not a probability")
+        require(
+            abs(totals - 1) <= SUM_TOLERANCE, totals, "probabilities sum to {}, not 1", range(len(totals))
+        )
+        is_state = (following >= 0) & (following < self.n_states) & (following == np.floor(following))
+        require(is_state, following, f"next state {{}} is not an integer from 0 to {self.n_states - 1}")
+        require(abs(self.reward) <= MAX_REWARD, self.reward, f"reward {{}} is not within ±{MAX_REWARD:g}")
+        require((ends == 0) | (ends == 1), ends, "terminated is {}, not True or False")
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+def _outcome_lists(P: Any) -> tuple[list[Any], int]:
+    """Every `P[state][action]` in order, and the number of actions."""
+    state = 0
+    pairs: list[Any] = []
+    try:
+        actions = range(len(P[0]))
+        for state in range(len(P)):
+            row = P[state]
+            if len(row) != len(actions) or not actions:
+                raise ValueError(f"it has {len(row)} actions and state 0 has {len(actions)}")
+            pairs.extend([list(row[action]) for action in actions])
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(
+            "P[state][action] must be a list of outcomes for every state and action, numbered from 0. "
+            f"That fails at state {state}: {error!r}."
+        ) from None
+    return pairs, len(actions)

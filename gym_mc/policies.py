@@ -1,0 +1,124 @@
+"""Turn any kind of policy into a table of probabilities."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gym_mc.model import SUM_TOLERANCE
+from gym_mc.spaces import Indexer, Indices, Labels
+
+# A neural network one-hot encodes each batch, so its memory grows with the batch times the space.
+_BATCH_SIZE = 512
+
+
+def policy_table(
+    policy: Any, observations: Indexer, actions: Indexer, states: Indices | None = None
+) -> NDArray[np.float64]:
+    """The probability that a policy takes each action, with a row for each of `states`.
+
+    Args:
+        policy: A function from an observation to an action or to a vector of probabilities; anything with
+            `predict`, which gives its deterministic action; one vector of probabilities for every
+            observation; or a table with a row for every observation.
+        observations: The numbering of the observations.
+        actions: The numbering of the actions.
+        states: The numbers of the observations to ask about. By default, all.
+
+    Raises:
+        ValueError: If an answer is neither an action nor probabilities. It names the observation.
+    """
+    states = np.arange(observations.size) if states is None else np.asarray(states, dtype=np.int64)
+    if isinstance(policy, type):
+        raise ValueError(f"The policy is the class {policy.__name__}: pass an instance of it.")
+    if hasattr(policy, "predict"):
+        table = _from_predict(policy.predict, observations, actions, states)
+    elif callable(policy):
+        table = _from_function(policy, observations, actions, states)
+    else:
+        table = _from_array(policy, observations, actions, states)
+    with np.errstate(invalid="ignore", over="ignore"):
+        totals = table.sum(axis=1)
+    valid = (table >= 0).all(axis=1) & (abs(totals - 1) <= SUM_TOLERANCE)
+    if not valid.all():
+        row = valid.argmin()
+        if np.isnan(table[row]).any():
+            fault = "include NaN"
+        else:
+            fault = "include a negative one" if table[row].min() < 0 else f"sum to {totals[row]:.9g}, not 1"
+        raise _bad_answer(observations, states[row], f"the probabilities {table[row]} {fault}")
+    table /= totals[:, None]
+    return table
+
+
+def _from_predict(
+    predict: Callable[..., Any], observations: Indexer, actions: Indexer, states: Indices
+) -> NDArray[np.float64]:
+    parameters = inspect.signature(predict).parameters.values()
+    has_option = any(each.name == "deterministic" or each.kind is each.VAR_KEYWORD for each in parameters)
+    options = {"deterministic": True} if has_option else {}
+
+    def act(observation: Any) -> Any:
+        answer = predict(observation, **options)
+        has_state = isinstance(answer, tuple) and len(answer) == 2 and not _is_label(answer, actions)
+        return answer[0] if has_state else answer
+
+    table = np.zeros((len(states), actions.size))
+    for first in range(0, len(states), _BATCH_SIZE):
+        batch, rows = states[first : first + _BATCH_SIZE], table[first : first + _BATCH_SIZE]
+        chosen = None
+        # Not every `predict` takes a batch. Asking one at a time raises any real error again.
+        with suppress(Exception):
+            chosen = actions.indices(act(observations.elements(batch)))
+        if chosen is not None and chosen.shape == batch.shape:
+            rows[np.arange(len(batch)), chosen] = 1.0
+        else:
+            rows[:] = _from_function(act, observations, actions, batch)
+    return table
+
+
+def _from_function(
+    policy: Callable[[Any], Any], observations: Indexer, actions: Indexer, states: Indices
+) -> NDArray[np.float64]:
+    table = np.zeros((len(states), actions.size))
+    for row, state in enumerate(states.tolist()):
+        answer = policy(observations.element(state))
+        try:
+            if (not isinstance(answer, list | tuple) and not np.ndim(answer)) or _is_label(answer, actions):
+                table[row, actions.index(answer)] = 1.0
+            elif np.shape(answer) == (actions.size,):
+                table[row] = answer
+            else:
+                raise ValueError(f"it gave shape {np.shape(answer)}, not {actions.size} probabilities")
+        except (TypeError, ValueError) as error:
+            raise _bad_answer(observations, state, str(error).rstrip(".")) from None
+    return table
+
+
+def _from_array(policy: Any, observations: Indexer, actions: Indexer, states: Indices) -> NDArray[np.float64]:
+    shapes = (actions.size,), (observations.size, actions.size)
+    try:
+        array = np.asarray(policy, dtype=np.float64)
+        found = f"an array of shape {array.shape}" if array.ndim else repr(policy)
+    except (TypeError, ValueError):
+        array, found = np.empty(()), f"this {type(policy).__name__}"
+    if array.shape not in shapes:
+        raise ValueError(
+            f"A policy is a function, an object with predict, or probabilities of shape {shapes[0]} or "
+            f"{shapes[1]}, not {found}."
+        )
+    return np.broadcast_to(array, shapes[1])[states]
+
+
+def _is_label(answer: Any, actions: Indexer) -> bool:
+    """Whether a tuple is the name of an action."""
+    with suppress(ValueError):  # it holds an array
+        return isinstance(answer, tuple) and isinstance(actions.space, Labels) and answer in actions.space
+    return False
+
+
+def _bad_answer(observations: Indexer, state: int, fault: str) -> ValueError:
+    return ValueError(f"The policy is invalid at observation {observations.element(int(state))}: {fault}.")
