@@ -1,0 +1,149 @@
+"""Turn a column of actions, observations or episode ids into integer codes."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from gym_mc.spaces import Indexer, Indices, Labels, indexer_for
+from mc_agents.ope.columns import as_array
+
+Refuse = Callable[[int, str], NoReturn]
+
+_FIRST_LOOK = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """A column of values, each held as its number in a finite space."""
+
+    codes: Indices
+    space: spaces.Space[Any]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def indexer(self) -> Indexer:
+        """The numbering that the codes follow."""
+        return indexer_for(self.space)
+
+    def recoded(self, space: spaces.Space[Any], refuse: Refuse) -> "Categories":
+        """The same values, numbered in another space. `refuse` is told of a row that lies outside it."""
+        if space == self.space:
+            return self
+        used, positions = distinct(self.codes)
+        indexer = indexer_for(space)
+        new_codes = np.empty_like(used)
+        for position, code in enumerate(used.tolist()):
+            value = self.indexer.element(code)
+            try:
+                new_codes[position] = indexer.index(_shaped_for(space, value))
+            except ValueError as error:
+                refuse(int(np.argmax(self.codes == code)), str(error))
+        return Categories(self.codes if np.array_equal(new_codes, used) else new_codes[positions], space)
+
+
+def categorise(values: Any, field: str, refuse: Refuse) -> Categories:
+    """Number the distinct values, or distinct rows of values, in sorted order."""
+    if isinstance(values, Categories):
+        return values
+    array = as_array(values, field)
+    if array.ndim > 2:
+        raise ValueError(f"{field} must have one or two dimensions, but its shape is {array.shape}.")
+    if array.ndim == 2:
+        return joined([categorise(column, field, refuse) for column in array.T])
+    if array.dtype.kind in "iu" and array.dtype != np.uint64:
+        used, codes = distinct(array.astype(np.int64, copy=False))
+        if used[-1].item() - used[0].item() == len(used) - 1:
+            return Categories(codes, spaces.Discrete(len(used), start=used[0]))
+        return Categories(codes, Labels(used.tolist()))
+    if array.dtype.kind == "O":
+        labels, codes = _distinct_objects(array, refuse)
+    else:
+        used, codes = np.unique(array, return_inverse=True)
+        labels = [plain(value) for value in used.tolist()]
+    for code, label in enumerate(labels):
+        if _is_missing(label):
+            refuse(int(np.argmax(codes == code)), "the value is missing")
+    return labelled(codes, labels)
+
+
+def labelled(codes: Indices, labels: Sequence[Hashable]) -> Categories:
+    """The column `labels[codes]`, for labels that may repeat and come in any order."""
+    ordered: list[Any] = list(dict.fromkeys(labels))
+    try:
+        ordered.sort()
+    except TypeError:  # text among numbers
+        ordered.sort(key=repr)
+    position = {label: index for index, label in enumerate(ordered)}
+    return Categories(np.array([position[label] for label in labels], dtype=np.int64)[codes], Labels(ordered))
+
+
+def joined(columns: Sequence[Categories]) -> Categories:
+    """One column whose values are tuples, with a part from each of these. A lone column stays as it is."""
+    if len(columns) == 1:
+        return columns[0]
+    codes = columns[0].codes
+    for column in columns[1:]:
+        # Renumbering after each column keeps the products within 64 bits.
+        used, codes = distinct(codes * column.indexer.size + column.codes)
+    example = np.empty(len(used), dtype=np.int64)
+    example[codes] = np.arange(len(codes))
+    parts = [column.indexer.elements(column.codes[example]).tolist() for column in columns]
+    return Categories(codes, Labels(zip(*parts, strict=True)))
+
+
+def distinct(integers: Indices) -> tuple[Indices, Indices]:
+    """What `np.unique(integers, return_inverse=True)` gives, without a sort if the range is modest."""
+    low, high = int(integers.min()), int(integers.max())
+    span = high - low + 1
+    if span > 4 * len(integers) + _FIRST_LOOK:
+        return np.unique(integers, return_inverse=True)
+    shifted = integers - low if low else integers
+    present = np.zeros(span, dtype=np.bool_)
+    for part in (shifted[:_FIRST_LOOK], shifted[_FIRST_LOOK:]):
+        present[part] = True
+        if present.all():
+            return np.arange(span) + low, shifted
+    return np.flatnonzero(present) + low, (np.cumsum(present) - 1)[shifted]
+
+
+def plain(value: Any) -> Any:
+    """A value in built-in types: sequences become tuples, and whole floats integers."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(map(plain, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _distinct_objects(array: NDArray[Any], refuse: Refuse) -> tuple[list[Any], Indices]:
+    seen: dict[Hashable, int] = {}
+    codes = []
+    for row, value in enumerate(array.tolist()):
+        try:
+            codes.append(seen.setdefault(value if type(value) is str else plain(value), len(seen)))
+        except TypeError:
+            refuse(row, f"{value!r} is not a number, a text or a tuple of them")
+    return list(seen), np.array(codes, dtype=np.int64)
+
+
+def _is_missing(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(_is_missing, label))
+    # NaN and NaT differ from themselves, and pandas' NA answers with NA.
+    return label is None or (label == label) is not True
+
+
+def _shaped_for(space: spaces.Space[Any], value: Any) -> Any:
+    """Bridge the forms that a table cannot tell apart: a lone column for a vector, columns for a dict."""
+    if isinstance(space, Labels):
+        return plain(tuple(value.values()) if isinstance(value, Mapping) else value)
+    if isinstance(space, spaces.Dict) and isinstance(value, tuple) and len(value) == len(space):
+        return dict(zip(space.keys(), value, strict=True))
+    return (value,) if space.shape == (1,) and np.ndim(value) == 0 else value

@@ -1,0 +1,89 @@
+"""Check a column of numbers, and name the place of a bad value in the user's own terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gym_mc.model import MAX_REWARD
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+# The least and the most that each kind of number may be, and how to say so.
+_RANGES = {
+    "rewards": (-MAX_REWARD, MAX_REWARD, f"a number no larger than {MAX_REWARD:g} in size"),
+    "propensities": (1e-100, 1.0, "a probability above 0 and at most 1"),
+    "target_probabilities": (0.0, 1.0, "a probability from 0 to 1"),
+    "steps": (-np.inf, np.inf, "a number or a time"),
+    "terminated": (0.0, 1.0, "true or false"),
+    "truncated": (0.0, 1.0, "true or false"),
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a log's rows came from.
+
+    Attributes:
+        columns: For a table, the user's name for the column behind each argument of `Log`.
+        notes: What was in the table besides data.
+    """
+
+    columns: Mapping[str, str] | None = None
+    notes: tuple[str, ...] = ()
+
+    def refuse(self, field: str, row: int, problem: str) -> NoReturn:
+        """Raise a ValueError about one value."""
+        if self.columns is None:
+            raise ValueError(f"Row {row} of {field} (counting from 0): {problem}.")
+        raise ValueError(f"Data row {row + 1}, column {self.columns[field]!r}: {problem}.")
+
+
+def as_array(values: Any, field: str) -> NDArray[Any]:
+    """The values as an array, with None for masked ones."""
+    if np.ma.is_masked(values):
+        values = values.tolist()
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"The rows of {field} differ in length.") from None
+    if array.ndim == 0:
+        raise ValueError(f"{field} must hold one value for each row, not {values!r}.")
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        return np.asarray(values, dtype=object)  # NumPy would turn the numbers among text into text
+    return array
+
+
+def numbers(values: Any, field: str, origin: Origin) -> Floats:
+    """The values as floats, each within the range that this field allows."""
+    low, high, wanted = _RANGES[field]
+    array = as_array(values, field)
+    if array.ndim != 1:
+        raise ValueError(f"{field} must hold one number for each row, but its shape is {array.shape}.")
+    if array.dtype.kind in "biuf":
+        floats = np.ascontiguousarray(array, dtype=np.float64)
+    else:
+        floats = np.array([_number_or_nan(value) for value in array.tolist()], dtype=np.float64)
+    if len(floats) and not low <= floats.min() <= floats.max() <= high:
+        row = int(np.argmin((floats >= low) & (floats <= high)))
+        origin.refuse(field, row, f"{array.item(row)!r} is not {wanted}")
+    return floats
+
+
+def flags(values: Any, field: str, origin: Origin) -> Flags:
+    """The values as booleans. Each must be one already, or 0 or 1."""
+    floats = numbers(values, field, origin)
+    booleans = floats.astype(np.bool_)
+    for row in np.flatnonzero(floats != booleans)[:1]:
+        origin.refuse(field, int(row), f"{floats[row]} is not true or false")
+    return booleans
+
+
+def _number_or_nan(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan

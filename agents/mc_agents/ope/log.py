@@ -1,0 +1,234 @@
+"""Logged decisions, checked and grouped by episode."""
+
+import copy
+from functools import cached_property, partial
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
+
+from gym_mc.spaces import Indices
+from mc_agents.ope.categories import Categories, categorise
+from mc_agents.ope.columns import Flags, Floats, Origin, as_array, flags, numbers
+from mc_agents.ope.episodes import flags_at_ends, group_by_id, offsets_after
+
+UNKNOWN = -1
+
+
+class Log:
+    """Decisions that some policy made, with what they earned and how likely each was.
+
+    Every argument up to `target_probabilities` has one entry for each row. Arrays that need no conversion
+    are not copied, so leave them unchanged while the log is in use.
+
+    Args:
+        actions: What was done: integers or labels.
+        rewards: What it earned.
+        propensities: The probability with which the logging policy chose that action.
+        observations: What the policy saw: integers, labels, or rows of them.
+        episode_ids: Which episode the row is from. Episodes may be interleaved. Without ids, an episode runs
+            up to the next row marked `terminated` or `truncated`; without those too, each row is one.
+        steps: Numbers or times that order the rows of each episode id. By default they are in order.
+        terminated: Whether the episode reached its end here. One that never does was truncated.
+        truncated: Whether the episode was cut short here.
+        target_probabilities: The probability with which the policy to evaluate would choose that action.
+        final_observations: For each episode, in order of id, the code of the observation after its last row.
+        observation_space: The space of the observations. By default, the values found.
+        action_space: The space of the actions. By default, the values found.
+        origin: The table that the rows came from, to name in messages.
+
+    Attributes:
+        offsets: Episode `i` is the rows from `offsets[i]` up to `offsets[i + 1]`, in time order.
+        observations: Each row's observation, as its code in `observation_space` (see `gym_mc.spaces`).
+        actions: Each row's action, as its code in `action_space`.
+        rewards: Each row's reward.
+        propensities: Each row's propensity.
+        target_probabilities: Each row's target probability, or None.
+        truncated: For each episode, whether it was cut short.
+        final_observations: For each episode, the code of the observation it stopped at, or -1 if unknown.
+        observation_space: The space given, else `Discrete` or `Labels`; `Discrete(1)` with no observations.
+        action_space: The space given, else `Discrete` or `Labels`.
+        has_observations: Whether observations were logged.
+        actions_declared: Whether `action_space` was given, and so lists every action in a known order.
+
+    Example:
+        >>> log = Log(actions=["a", "b", "a"], rewards=[0, 1, 1], propensities=[0.5] * 3, episode_ids=[7, 9, 7])
+        >>> log.offsets, log.actions
+        (array([0, 2, 3]), array([0, 0, 1]))
+    """
+
+    def __init__(
+        self,
+        actions: ArrayLike | Categories,
+        rewards: ArrayLike,
+        propensities: ArrayLike,
+        observations: ArrayLike | Categories | None = None,
+        episode_ids: ArrayLike | None = None,
+        *,
+        steps: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        target_probabilities: ArrayLike | None = None,
+        final_observations: Indices | None = None,
+        observation_space: spaces.Space[Any] | None = None,
+        action_space: spaces.Space[Any] | None = None,
+        origin: Origin | None = None,
+    ) -> None:
+        self.origin = origin or Origin()
+        self.rewards = numbers(rewards, "rewards", self.origin)
+        if not len(self):
+            raise ValueError("The log has no rows.")
+        self._order: Indices | None = None
+        self._offsets: Indices | None = None
+        self._truncated: Flags | None = None
+        self._group(episode_ids, steps, {"terminated": terminated, "truncated": truncated})
+
+        self.rewards = self._ordered(self.rewards, "rewards")
+        self.propensities = self._probabilities(propensities, "propensities")
+        self.target_probabilities = None
+        if target_probabilities is not None:
+            self.target_probabilities = self._probabilities(target_probabilities, "target_probabilities")
+        self.actions_declared = action_space is not None
+        self._actions = self._categories(actions, "actions", action_space)
+        self.has_observations = observations is not None
+        if observations is None:
+            self._observations = Categories(np.zeros(len(self), dtype=np.int64), spaces.Discrete(1))
+        else:
+            self._observations = self._categories(observations, "observations", observation_space)
+        self._final_observations = None if final_observations is None else self._finals(final_observations)
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __repr__(self) -> str:
+        seen = f", observations in {self.observation_space}" if self.has_observations else ""
+        return f"Log({len(self):,} rows, {self.n_episodes:,} episodes{seen}, actions in {self.action_space})"
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self) if self._offsets is None else len(self._offsets) - 1
+
+    @property
+    def is_one_step(self) -> bool:
+        """Whether every episode is a single decision."""
+        return self.n_episodes == len(self)
+
+    @cached_property
+    def offsets(self) -> Indices:
+        return np.arange(len(self) + 1) if self._offsets is None else self._offsets
+
+    @cached_property
+    def truncated(self) -> Flags:
+        return np.zeros(self.n_episodes, dtype=np.bool_) if self._truncated is None else self._truncated
+
+    @property
+    def final_observations(self) -> Indices:
+        known = self._final_observations
+        return np.full(self.n_episodes, UNKNOWN) if known is None else known
+
+    @property
+    def actions(self) -> Indices:
+        return self._actions.codes
+
+    @property
+    def action_space(self) -> spaces.Space[Any]:
+        return self._actions.space
+
+    @property
+    def observations(self) -> Indices:
+        return self._observations.codes
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]:
+        return self._observations.space
+
+    def recoded(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> Self:
+        """The same log with its codes translated into other spaces, such as an agent's.
+
+        Raises:
+            ValueError: If a logged value lies outside its new space. The message names its row.
+        """
+        log = copy.copy(self)
+        log._actions = self._actions.recoded(action_space, partial(self.refuse, "actions"))
+        if not self.has_observations:
+            log._observations = Categories(self.observations, observation_space)
+            if log._observations.indexer.size > 1:
+                raise ValueError(f"The log has no observations, and the policy needs {observation_space}.")
+            return log
+        log._observations = self._observations.recoded(
+            observation_space, partial(self.refuse, "observations")
+        )
+        if self._final_observations is not None and (known := self._final_observations != UNKNOWN).any():
+            last_rows = self.offsets[1:][known] - 1
+            finals = Categories(self._final_observations[known], self.observation_space).recoded(
+                observation_space,
+                lambda index, problem: self.refuse("observations", last_rows[index], f"after it, {problem}"),
+            )
+            log._final_observations = self._final_observations.copy()
+            log._final_observations[known] = finals.codes
+        return log
+
+    def refuse(self, field: str, row: int, problem: str) -> NoReturn:
+        """Raise a ValueError about a row of this log, naming it by its place in the input."""
+        self.origin.refuse(field, int(row if self._order is None else self._order[row]), problem)
+
+    def _group(self, episode_ids: Any, steps: Any, endings: dict[str, Any]) -> None:
+        endings = {
+            field: self._sized(flags(values, field, self.origin), field)
+            for field, values in endings.items()
+            if values is not None
+        }
+        if episode_ids is not None:
+            times = None if steps is None else self._times(steps)
+            self._order, self._offsets = group_by_id(self._ids(episode_ids), times, self.origin)
+        elif steps is not None:
+            raise ValueError("Steps order the rows of each episode, so they need episode ids too.")
+        elif endings:
+            self._offsets = offsets_after(np.any(list(endings.values()), axis=0)[:-1])
+        if endings:
+            last_rows = self.offsets[1:] - 1 if self._order is None else self._order[self.offsets[1:] - 1]
+            ends = {
+                field: flags_at_ends(rows, field, last_rows, self.origin) for field, rows in endings.items()
+            }
+            self._truncated = ~ends["terminated"] if "terminated" in ends else ends["truncated"]
+
+    def _ids(self, values: Any) -> Indices:
+        ids = self._sized(as_array(values, "episode_ids"), "episode_ids")
+        if ids.ndim == 1 and ids.dtype.kind in "iu":
+            return ids
+        return categorise(ids, "episode_ids", partial(self.origin.refuse, "episode_ids")).codes
+
+    def _times(self, values: Any) -> NDArray[Any]:
+        times = self._sized(as_array(values, "steps"), "steps")
+        if times.ndim != 1 or times.dtype.kind not in "iumM":
+            return numbers(times, "steps", self.origin)
+        for row in np.flatnonzero(np.isnan(times))[:1]:
+            self.origin.refuse("steps", int(row), "the value is missing")
+        return times.astype(np.int64, copy=False)  # floats would merge nanoseconds
+
+    def _probabilities(self, values: ArrayLike, field: str) -> Floats:
+        return self._ordered(numbers(values, field, self.origin), field)
+
+    def _categories(self, values: Any, field: str, space: spaces.Space[Any] | None) -> Categories:
+        self._sized(values if isinstance(values, Categories) else (values := as_array(values, field)), field)
+        refuse = partial(self.origin.refuse, field)
+        column = categorise(values, field, refuse)
+        column = column if space is None else column.recoded(space, refuse)
+        return Categories(self._ordered(column.codes, field), column.space)
+
+    def _finals(self, values: Indices) -> Indices:
+        codes, size = np.asarray(values), self._observations.indexer.size
+        is_codes = codes.shape == (self.n_episodes,) and codes.dtype.kind in "iu"
+        if not (is_codes and UNKNOWN <= codes.min() <= codes.max() < size):
+            raise ValueError(f"final_observations must hold a code from -1 to {size - 1} for each episode.")
+        return codes.astype(np.int64, copy=False)
+
+    def _ordered(self, values: NDArray[Any], field: str) -> NDArray[Any]:
+        self._sized(values, field)
+        return values if self._order is None else values[self._order]
+
+    def _sized(self, values: Any, field: str) -> Any:
+        if len(values) != len(self):
+            raise ValueError(f"There are {len(values):,} rows of {field} but {len(self):,} of rewards.")
+        return values
