@@ -12,12 +12,14 @@ __all__ = ["BlackjackInfiniteEnv", "FiniteMDPEnv", "KArmedBanditEnv"]
 gymnasium.register(
     "BlackjackInfinite-v0",
     entry_point="gym_mc.envs.blackjack:BlackjackInfiniteEnv",
+    vector_entry_point="gym_mc.envs.blackjack.vector:BlackjackVectorEnv",
     order_enforce=False,
     disable_env_checker=True,
 )
 gymnasium.register(
     "KArmedBandit-v0",
     entry_point="gym_mc.envs.bandit:KArmedBanditEnv",
+    vector_entry_point="gym_mc.envs.bandit.vector:BanditVectorEnv",
     order_enforce=False,
     disable_env_checker=True,
 )

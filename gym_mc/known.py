@@ -74,7 +74,7 @@ class Known:
             dealer_card, player_cards = _gymnasium_rules(env).starting_cards(observation)
             _, info = wrapped_env.reset()
             env.dealer[0], env.player = dealer_card, player_cards
-            env.dealer_top_card_value_str = RANK_NAMES[dealer_card - 1].replace("10", "T")
+            env.dealer_top_card_value_str = RANK_NAMES[dealer_card - 1]
             return env._get_obs(), info
         state = indexer_for(env.observation_space).index(observation)
         _, info = wrapped_env.reset()

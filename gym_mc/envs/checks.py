@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
+from operator import index
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,10 +16,13 @@ NO_EPISODE = "No episode is in progress: call reset() first, and again whenever 
 
 def checked_action(action: Any, n_actions: int) -> int:
     """An action as a Python integer."""
-    value = action.item() if isinstance(action, np.generic | np.ndarray) and not action.ndim else action
-    if not isinstance(value, int) or not 0 <= value < n_actions:
+    try:
+        value = index(action)
+    except TypeError:
+        value = int(action) if isinstance(action, np.bool_) else -1
+    if not 0 <= value < n_actions:
         raise ValueError(f"The action must be an integer from 0 to {n_actions - 1}, not {action!r}.")
-    return int(value)
+    return value
 
 
 def checked_choice(name: str, value: Choice, choices: Sequence[Choice]) -> Choice:

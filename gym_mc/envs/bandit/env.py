@@ -31,13 +31,6 @@ def draw_means(rng: np.random.Generator, rewards: str, shape: int | tuple[int, .
     return rng.standard_normal(shape) if rewards == "gaussian" else rng.random(shape)
 
 
-def drift_means(rng: np.random.Generator, rewards: str, means: NDArray[np.float64], drift: float) -> None:
-    """Move every mean, in place, by one step of its random walk."""
-    means += rng.normal(0.0, drift, means.shape)
-    if rewards == "bernoulli":
-        means.clip(0.0, 1.0, out=means)
-
-
 def _checked_means(means: ArrayLike, rewards: str) -> NDArray[np.float64]:
     try:
         array = np.asarray(means, dtype=np.float64)
@@ -148,7 +141,9 @@ class KArmedBanditEnv(gym.Env[Any, Any]):
         regret = means.item(means.argmax()) - mean
         reward = rng.normal(mean, self.sigma) if self.rewards == "gaussian" else float(rng.random() < mean)
         if self.drift:
-            drift_means(rng, self.rewards, means, self.drift)
+            means += rng.normal(0.0, self.drift, len(means))
+            if self.rewards == "bernoulli":
+                means.clip(0.0, 1.0, out=means)
         self._pulls_left -= 1
         self._last_pull = (arm, reward)
         return 0, reward, not self._pulls_left, False, {"regret": regret}

@@ -88,19 +88,18 @@ class BlackjackInfiniteEnv(gym.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Deal a new hand, or the one that `options["state"]` describes."""
-        tables = self._tables
-        chosen = self._chosen_ranks(options) if options else b""
+        chosen = self._chosen_ranks(options) if options else None
         if seed is not None:
             super().reset(seed=seed)
-        self._shoe = chosen or self._more_cards()
-        player = EMPTY_HAND
+        tables, player = self._tables, EMPTY_HAND
         if chosen:
+            self._shoe, self._dealt = chosen, len(chosen)
             for rank in chosen[1:]:
                 player = tables.after[player][rank]
-        self._dealt = len(chosen) or 1
-        self._player = player = self._draw_while(tables.player_is_dealt, player)
-        self._player_end = self._dealt
-        self._playing = True
+        else:
+            self._shoe, self._dealt = self._more_cards(), 1
+            player = self._draw_while(tables.player_is_dealt, player)
+        self._player, self._player_end, self._playing = player, self._dealt, True
         observation = tables.observation[player][self._shoe[0]]
         return observation if self._as_tuples else observation.copy(), {}
 

@@ -1,7 +1,8 @@
 """The rules worked out for every hand in advance, so that dealing a card is one look-up."""
 
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from gym_mc.envs.blackjack.rules import OBSERVATIONS, RANK_VALUES, Hand, Rules
 EMPTY_HAND = 0
 
 
-class Tables(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Tables:
     """Lists indexed by the number of a hand.
 
     Attributes:

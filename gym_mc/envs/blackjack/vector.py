@@ -1,0 +1,50 @@
+"""Many games of Blackjack at once, sampled from the model."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
+
+from gym_mc.envs.blackjack.env import BlackjackInfiniteEnv
+from gym_mc.envs.blackjack.model import model_for
+from gym_mc.envs.blackjack.rules import OBSERVATIONS
+from gym_mc.envs.vector import CompiledVectorEnv, kernels_for
+from gym_mc.jit import inline
+from gym_mc.random import Rng
+from gym_mc.sampler import TableSampler, table_first_state, table_observe, table_sampler, table_transition
+from gym_mc.spaces import Indices
+
+_EVERY_OBSERVATION = OBSERVATIONS.elements(np.arange(OBSERVATIONS.size))
+_EVERY_COLUMN = _EVERY_OBSERVATION.T.copy()
+
+
+@inline
+def _transition(
+    sampler: TableSampler, copy: int, state: int, action: int, rng: Rng
+) -> tuple[int, float, bool]:
+    return table_transition(sampler, state, action, rng)
+
+
+class BlackjackVectorEnv(CompiledVectorEnv):
+    """What `gymnasium.make_vec("BlackjackInfinite-v0")` makes. `settings` go to `BlackjackInfiniteEnv`."""
+
+    _kernels = kernels_for(table_first_state, table_observe, _transition)
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **settings: Any,
+    ) -> None:
+        single = BlackjackInfiniteEnv(**settings)
+        model = model_for(single.rules)
+        starts = model.observation[model.decision_states]
+        super().__init__(single, table_sampler(model), starts, num_envs, max_episode_steps, autoreset_mode)
+        self._as_tuples = isinstance(single.observation_space, spaces.Tuple)
+
+    def _batch(self, seen: Indices) -> Any:
+        if self._as_tuples:
+            return tuple(_EVERY_COLUMN.take(seen, axis=1))
+        return _EVERY_OBSERVATION.take(seen, axis=0)
