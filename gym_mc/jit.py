@@ -5,7 +5,7 @@ Compiled code allocates nothing and checks no index. Callers pass in the outputs
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,7 +18,7 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without Numba's reference counting, handing arrays from function to function costs nothing.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _OWN_PACKAGES = ("gym_mc.", "mc_agents.")
 
 
@@ -56,12 +56,12 @@ class Kernel:
     def _compile(self, signature: tuple[Any, ...]) -> tuple[Any, Callable[..., Any]]:
         source = self._function
         function = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
-        parts = list(_ingredients(source))
+        parts = _ingredients(source)
         # Numba misses edits to callees, and two processes saving variants of one function can swap their
         # files. A name of its own for each variant of each version of the source rules out both.
         digest = hashlib.sha256(repr([*map(_identity, parts), *map(str, signature)]).encode()).hexdigest()
         function.__qualname__ = f"{source.__name__}_{digest[:20]}"
-        dispatcher = numba.njit(nogil=self._nogil, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        dispatcher = numba.njit(nogil=self._nogil, **_OPTIONS)(function)
         if all(part.__module__.startswith(_OWN_PACKAGES) for part in parts if inspect.isfunction(part)):
             with suppress(RuntimeError):  # there is no folder to write to
                 dispatcher.enable_caching()
@@ -70,15 +70,19 @@ class Kernel:
         return dispatcher, dispatcher.compile(signature)
 
 
-def _ingredients(function: FunctionType) -> Iterator[Any]:
+def _ingredients(function: FunctionType) -> list[Any]:
     """The function, and every function and constant that it names, however deep."""
-    yield function
-    named = inspect.getclosurevars(function)
-    for _, value in sorted({**named.globals, **named.nonlocals}.items()):
-        if isinstance(value, FunctionType):
-            yield from _ingredients(value)
-        elif value is None or isinstance(value, int | float):
-            yield value
+    parts: list[Any] = [function]
+    for part in parts:  # the list grows as it is read
+        if isinstance(part, FunctionType):
+            named = inspect.getclosurevars(part)
+            for _, value in sorted({**named.globals, **named.nonlocals}.items()):
+                value = getattr(value, "py_func", value)
+                if isinstance(value, int | float | None) or (
+                    inspect.isfunction(value) and value not in parts
+                ):
+                    parts.append(value)
+    return parts
 
 
 def _identity(part: Any) -> str:

@@ -1,7 +1,7 @@
 """Random numbers for compiled code.
 
 A NumPy `Generator` costs a function call a draw and microseconds to pass in. This one inlines, and its whole
-state is one integer, so it is trivial to save. It is SplitMix64 (Steele, Lea & Flood 2014).
+state is one integer, so it is trivial to save. The algorithm is Wang Yi's wyrand.
 """
 
 import math
@@ -23,16 +23,6 @@ def new_rng(seed: int | np.random.SeedSequence | np.random.Generator | None) -> 
     return np.asarray(np.random.default_rng(seed).bit_generator.random_raw(1))
 
 
-@inline
-def random_bits(rng: Rng) -> Any:
-    """64 random bits."""
-    bits = rng[0] + np.uint64(0x9E3779B97F4A7C15)
-    rng[0] = bits
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
 def _high_product(context: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, factors: Any) -> Any:
         wide = ir.IntType(128)
@@ -44,6 +34,15 @@ def _high_product(context: Any, left: Any, right: Any) -> Any:
 
 # scale(bits, n) is bits * n // 2**64: it turns random bits into a number below n.
 scale = intrinsic(_high_product)
+
+
+@inline
+def random_bits(rng: Rng) -> Any:
+    """64 random bits."""
+    counter = rng[0] + np.uint64(0xA0761D6478BD642F)
+    rng[0] = counter
+    mixed = counter ^ np.uint64(0xE7037ED1A0B428DB)
+    return scale(counter, mixed) ^ (counter * mixed)
 
 
 @inline
@@ -63,21 +62,22 @@ def integer(rng: Rng, n: int) -> int:
     return int(np.int64(scale(random_bits(rng), np.uint64(n))))
 
 
-# The ziggurat (Marsaglia & Tsang 2000) covers the bell curve with 256 layers of equal area.
-_TAIL_START = 3.6541528853610088
+# The ziggurat (Marsaglia & Tsang 2000) covers the bell curve with 1,024 layers of equal area.
+_TAIL_START = 4.038849846109504
 
 
 def _ziggurat_edges() -> NDArray[np.float64]:
     height = math.exp(-(_TAIL_START**2) / 2)
     area = _TAIL_START * height + math.sqrt(math.pi / 2) * math.erfc(_TAIL_START / math.sqrt(2))
     edges = [area / height, _TAIL_START]
-    for _ in range(254):
+    for _ in range(1022):
         height += area / edges[-1]
         edges.append(math.sqrt(-2 * math.log(height)))
     return np.array([*edges, 0.0])
 
 
 _EDGES = _ziggurat_edges()
+_SCALED_EDGES = _EDGES * 2.0**-63
 _HEIGHTS = np.exp(-(_EDGES**2) / 2)
 
 
@@ -86,8 +86,8 @@ def normal(rng: Rng) -> float:
     """A draw from N(0, 1)."""
     while True:
         bits = random_bits(rng)
-        layer = np.int64(bits & np.uint64(255))
-        x: float = float(np.int64(bits) >> 11) * 2.0**-52 * _EDGES[layer]
+        layer = np.int64(bits & np.uint64(1023))
+        x: float = float(np.int64(bits)) * _SCALED_EDGES[layer]
         if abs(x) < _EDGES[layer + 1]:
             return x
         while layer == 0:

@@ -103,7 +103,7 @@ def _bandit_observe(sampler: BanditSampler, state: int) -> int:
 def pull(sampler: BanditSampler, means: NDArray[np.float64], arm: int, rng: Rng) -> float:
     """The reward of one pull on arms with these means, which then drift."""
     mean: float = means[np.uint64(arm)]
-    reward = float(uniform(rng) < mean) if sampler.bernoulli else mean + sampler.sigma * normal(rng)
+    reward = 1.0 * (uniform(rng) < mean) if sampler.bernoulli else mean + sampler.sigma * normal(rng)
     if sampler.drift > 0:
         for other in range(len(means)):
             moved = means[other] + sampler.drift * normal(rng)
