@@ -1,8 +1,9 @@
 """Logged decisions, checked and grouped by episode."""
 
 import copy
+from collections.abc import Sized
 from functools import cached_property, partial
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 from gymnasium import spaces
@@ -14,6 +15,8 @@ from mc_agents.ope.columns import Flags, Floats, Origin, as_array, flags, number
 from mc_agents.ope.episodes import flags_at_ends, group_by_id, offsets_after
 
 UNKNOWN = -1
+
+Column = TypeVar("Column", bound=Sized)
 
 
 class Log:
@@ -50,10 +53,11 @@ class Log:
         observation_space: The space given, else `Discrete` or `Labels`; `Discrete(1)` with no observations.
         action_space: The space given, else `Discrete` or `Labels`.
         has_observations: Whether observations were logged.
-        actions_declared: Whether `action_space` was given, and so lists every action in a known order.
+        observations_declared: Whether `observation_space` was given, and so lists every value in order.
+        actions_declared: The same for `action_space`.
 
     Example:
-        >>> log = Log(actions=["a", "b", "a"], rewards=[0, 1, 1], propensities=[0.5] * 3, episode_ids=[7, 9, 7])
+        >>> log = Log(["a", "b", "a"], rewards=[0, 1, 1], propensities=[0.5] * 3, episode_ids=[7, 9, 7])
         >>> log.offsets, log.actions
         (array([0, 2, 3]), array([0, 0, 1]))
     """
@@ -89,6 +93,7 @@ class Log:
         self.target_probabilities = None
         if target_probabilities is not None:
             self.target_probabilities = self._probabilities(target_probabilities, "target_probabilities")
+        self.observations_declared = observation_space is not None
         self.actions_declared = action_space is not None
         self._actions = self._categories(actions, "actions", action_space)
         self.has_observations = observations is not None
@@ -211,7 +216,7 @@ class Log:
         return self._ordered(numbers(values, field, self.origin), field)
 
     def _categories(self, values: Any, field: str, space: spaces.Space[Any] | None) -> Categories:
-        self._sized(values if isinstance(values, Categories) else (values := as_array(values, field)), field)
+        values = self._sized(values if isinstance(values, Categories) else as_array(values, field), field)
         refuse = partial(self.origin.refuse, field)
         column = categorise(values, field, refuse)
         column = column if space is None else column.recoded(space, refuse)
@@ -228,7 +233,7 @@ class Log:
         self._sized(values, field)
         return values if self._order is None else values[self._order]
 
-    def _sized(self, values: Any, field: str) -> Any:
+    def _sized(self, values: Column, field: str) -> Column:
         if len(values) != len(self):
             raise ValueError(f"There are {len(values):,} rows of {field} but {len(self):,} of rewards.")
         return values

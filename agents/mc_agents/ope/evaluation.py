@@ -1,0 +1,83 @@
+"""Check a question about a log, and set up its report."""
+
+from typing import Any
+
+import numpy as np
+
+from gym_mc.model import MAX_REWARD
+from mc_agents.ope.columns import Flags
+from mc_agents.ope.intervals import Interval
+from mc_agents.ope.log import Log
+from mc_agents.ope.report import Report
+from mc_agents.ope.targets import target_for
+from mc_agents.ope.weights import MAX_WEIGHT, WeightedLog
+
+_ROUNDING = 1e-9
+
+
+def evaluate(
+    log: Log,
+    policy: Any = None,
+    gamma: float = 1.0,
+    *,
+    confidence: float = 0.95,
+    return_bounds: Interval | None = None,
+    max_weight: float | None = None,
+    time_limit: int | None = None,
+) -> Report:
+    """Estimate the mean return that a policy would have earned, from another policy's log.
+
+    Args:
+        log: The logged decisions.
+        policy: The target: `"uniform"`; one vector of probabilities, or a dict from action to probability;
+            a table with a row for each observation; a function from an observation to an action, a vector
+            or such a dict; or anything with `predict`, which gives its deterministic action. By default,
+            the log's own `target_probabilities`.
+        gamma: The discount factor.
+        confidence: The confidence level of the interval.
+        return_bounds: The least and the most that the discounted return can be, from any step on. By
+            default, the extremes in the log, if it seems to cover the target.
+        max_weight: The most that an episode's weight can be, if the logging policy gave a chance to every
+            action of the target. It narrows the interval.
+        time_limit: Count an episode that was truncated after this many steps as finished.
+
+    Example:
+        >>> log = Log(actions=[0, 1, 1], rewards=[1, 0, 1], propensities=[0.5, 0.5, 0.5])
+        >>> round(evaluate(log, [0.8, 0.2])["weighted"].value, 4)
+        0.8333
+    """
+    if not isinstance(log, Log):
+        raise ValueError(f"evaluate needs a Log, not a {type(log).__name__}: make one with read_log.")
+    if not 0 <= gamma <= 1:
+        raise ValueError(f"gamma must be from 0 to 1, not {gamma}.")
+    if not 0.5 <= confidence < 1:
+        raise ValueError(f"confidence must be at least 0.5 and below 1, such as 0.95, not {confidence}.")
+    data = WeightedLog(target_for(log, policy), float(gamma))
+    if return_bounds is not None:
+        return_bounds = _checked_bounds(data, return_bounds)
+    if max_weight is not None:
+        least = max(data.weights.max() * (1 - _ROUNDING), 1)
+        if not least <= max_weight <= MAX_WEIGHT:
+            raise ValueError(
+                f"max_weight must be finite and, for this log, at least {least:g}: not {max_weight}."
+            )
+    return Report(data, _cut_short(data, time_limit), confidence, return_bounds, max_weight)
+
+
+def _checked_bounds(data: WeightedLog, bounds: Interval) -> Interval:
+    if np.shape(bounds) != (2,) or not -MAX_REWARD <= bounds[0] < bounds[1] <= MAX_REWARD:
+        raise ValueError(f"The return bounds must be two finite numbers, the lower first, not {bounds}.")
+    low, high = float(bounds[0]), float(bounds[1])
+    returns, slack = data.returns_to_go, _ROUNDING * (high - low)
+    for row in np.flatnonzero((returns < low - slack) | (returns > high + slack))[:1]:
+        problem = f"the return from here on is {returns[row]:g}, outside the bounds {low:g} to {high:g}"
+        data.log.refuse("rewards", int(row), problem)
+    return low, high
+
+
+def _cut_short(data: WeightedLog, time_limit: int | None) -> Flags:
+    if time_limit is None:
+        return data.log.truncated
+    if data.lengths.max() > time_limit:
+        raise ValueError(f"The time limit is {time_limit}, but an episode has {data.lengths.max():,} steps.")
+    return data.log.truncated & (data.lengths < time_limit)

@@ -1,0 +1,97 @@
+"""Read a log from a file or a data frame."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gymnasium import spaces
+
+from mc_agents.ope.categories import joined
+from mc_agents.ope.cells import Cells
+from mc_agents.ope.columns import Origin
+from mc_agents.ope.log import Log
+from mc_agents.ope.tables import Table, open_table
+
+# The arguments of `Log` that hold numbers.
+_NUMERIC = ("rewards", "propensities", "target_probabilities", "terminated", "truncated")
+# More than this above a header is not a title, but rows with another number of fields.
+_MAX_TITLE_LINES = 10
+
+
+def read_log(
+    source: Any,
+    *,
+    action: str = "action",
+    reward: str = "reward",
+    propensity: str = "propensity",
+    observation: str | Sequence[str] | None = None,
+    episode: str | None = None,
+    step: str | None = None,
+    terminated: str | None = None,
+    truncated: str | None = None,
+    target: str | None = None,
+    observation_space: spaces.Space[Any] | None = None,
+    action_space: spaces.Space[Any] | None = None,
+) -> Log:
+    """Read a table with a row for each decision. Needs the `logs` extra.
+
+    Column names match whatever their case, spaces and punctuation. From `observation` to `truncated`, the
+    default is the column named like the argument, if there is one; pass `""` to leave that column unused.
+
+    Args:
+        source: A CSV, Parquet or JSON Lines file, or a pandas, Polars or Arrow table.
+        action: The column of actions.
+        reward: The column of rewards.
+        propensity: The column with the logging policy's probability of the action.
+        observation: The column of observations, or several whose values make a tuple.
+        episode: The column of episode ids.
+        step: The column of numbers or times that orders each episode's rows.
+        terminated: The column that is true where an episode reached its end.
+        truncated: The column that is true where an episode was cut short.
+        target: The column with the target policy's probability of the action.
+        observation_space: The space of the observations. By default, the values found.
+        action_space: The space of the actions. By default, the values found.
+
+    Raises:
+        ValueError: If a column is missing or a value is bad. Data rows count from 1, without the header and
+            empty rows.
+    """
+    with open_table(source) as table:
+        if table.title_lines > _MAX_TITLE_LINES:
+            raise ValueError(f"The first {table.title_lines:,} lines have fewer fields than the later ones.")
+        actions = table.require(action, "actions")
+        found = {
+            "rewards": table.require(reward, "rewards"),
+            "propensities": table.require(propensity, "propensities"),
+            "target_probabilities": table.require(target, "target") if target else None,
+            "episode_ids": _optional(table, episode, "episode"),
+            "terminated": _optional(table, terminated, "terminated"),
+            "truncated": _optional(table, truncated, "truncated"),
+        }
+        if step or found["episode_ids"]:
+            found["steps"] = _optional(table, step, "step")
+        columns = {field: column for field, column in found.items() if column is not None}
+        names = [observation] if observation is None or isinstance(observation, str) else observation
+        seen = [column for name in names if (column := _optional(table, name, "observation")) is not None]
+
+        numeric = [column for field, column in columns.items() if field in _NUMERIC]
+        cells = Cells(table, [actions, *seen, *columns.values()], numeric)
+        if not cells.n_rows:
+            raise ValueError("The log has a header but no rows.")
+        readers = {"episode_ids": cells.ids, "steps": cells.times}
+        values: dict[str, Any] = {
+            field: readers.get(field, cells.numbers)(column) for field, column in columns.items()
+        }
+        values["actions"] = cells.labels(actions)
+        values["observations"] = joined([cells.labels(column) for column in seen]) if seen else None
+    skipped = {"lines above the header": table.title_lines, "empty rows": cells.n_empty}
+    origin = Origin(
+        columns | {"actions": actions, "observations": ", ".join(seen)},
+        tuple(f"Skipped {what}: {count:,}" for what, count in skipped.items() if count),
+    )
+    return Log(**values, observation_space=observation_space, action_space=action_space, origin=origin)
+
+
+def _optional(table: Table, name: str | None, role: str) -> str | None:
+    if name is None:
+        return table.find(role)
+    return table.require(name, role) if name else None

@@ -1,0 +1,117 @@
+"""Open a file or a data frame with DuckDB, and find columns in it by name."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+# Extensions are what lets DuckDB reach the network. Those for CSV, JSON and Parquet are built in.
+_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+# Text, so that labels such as "no" and "007" stay as written; no comments, so that "#1" is not dropped.
+_CSV_OPTIONS = "header = true, all_varchar = true, comment = ''"
+_CSV = f"read_csv({{path}}, {_CSV_OPTIONS}, hive_partitioning = false)"
+# Types guessed from a sample would round a later 0.5 to a whole number.
+_JSON = "read_json({path}, sample_size = -1, hive_partitioning = false)"
+_PARQUET = "read_parquet({path}, hive_partitioning = false)"
+_READERS = {".json": _JSON, ".jsonl": _JSON, ".ndjson": _JSON, ".parquet": _PARQUET, ".pq": _PARQUET}
+_SPREADSHEETS = (".xls", ".xlsx", ".ods")
+
+
+class Table(NamedTuple):
+    """A DuckDB connection in which the user's table is the view `source`.
+
+    Attributes:
+        connection: The connection.
+        types: Each column's name and DuckDB type.
+        title_lines: How many lines of a CSV file came before its header.
+    """
+
+    connection: Any
+    types: dict[str, str]
+    title_lines: int
+
+    def find(self, name: str) -> str | None:
+        """The column with this name, ignoring case, spaces and punctuation if none has it exactly."""
+        if name in self.types:
+            return name
+        matches = [column for column in self.types if _simplified(column) == _simplified(name) != ""]
+        if len(matches) > 1:
+            raise ValueError(f"{name!r} could mean any of the columns {', '.join(map(repr, matches))}.")
+        return matches[0] if matches else None
+
+    def require(self, name: str, role: str) -> str:
+        """Like `find`, but the column must be there."""
+        if (column := self.find(name)) is not None:
+            return column
+        found = ", ".join(repr(column[:60]) for column in list(self.types)[:30])
+        advice = "Name the right one"
+        if len(self.types) == 1 or self.title_lines or "column1" in self.types:
+            advice = "Check that the header comes first and that every row has as many fields as it does"
+        raise ValueError(f"There is no column {name!r} for the {role}. The columns are {found}. {advice}.")
+
+
+@contextmanager
+def open_table(source: Any) -> Iterator[Table]:
+    """Open a local file, or a pandas, Polars or Arrow table. DuckDB's errors become ValueErrors."""
+    duckdb = import_extra("duckdb")
+    is_file = isinstance(source, str | os.PathLike)
+    with duckdb.connect(config=_OFFLINE) as connection:
+        try:
+            connection.execute("SET enable_progress_bar = false")
+            title_lines = 0
+            if is_file:
+                title_lines = _view_file(connection, Path(source).expanduser())
+            else:
+                connection.register("source", source)
+            described = connection.execute("DESCRIBE source").fetchall()
+            yield Table(connection, {name: kind for name, kind, *_ in described}, title_lines)
+        except duckdb.Error as error:
+            what = os.fspath(source) if is_file else f"this {type(source).__name__}"
+            raise ValueError(f"Cannot read {what}: {_cause(error)}") from None
+
+
+def import_extra(name: str) -> ModuleType:
+    """Import a package of the `logs` extra."""
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise ImportError(f"Reading this log needs {name}: pip install 'gym-mc[logs]'") from error
+
+
+def _view_file(connection: Any, path: Path) -> int:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. For a Minari dataset, use read_minari.")
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    if not path.stat().st_size:
+        raise ValueError(f"{path} is empty.")
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _SPREADSHEETS:
+        raise ValueError(f"{path} is a spreadsheet: save it as CSV.")
+    # A view takes no parameters, but it can read a variable, so the path never becomes part of the SQL.
+    connection.execute("SET VARIABLE path = ?", [glob.escape(str(path.resolve()))])
+    variable, reader = "getvariable('path')", _READERS.get(suffix, _CSV)
+    connection.execute(f"CREATE VIEW source AS FROM {reader.format(path=variable)}")
+    if reader != _CSV:
+        return 0
+    return int(
+        connection.execute(f"SELECT SkipRows FROM sniff_csv({variable}, {_CSV_OPTIONS})").fetchone()[0]
+    )
+
+
+def _simplified(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _cause(error: Exception) -> str:
+    """DuckDB's message on one line, without its advice about options that users cannot set."""
+    message = re.split(r"\n\s*(?:Possible |The search space|LINE \d|Try |file ?=)", str(error))[0]
+    if "sniffing" in message:
+        message += " Check that it is UTF-8 text with one kind of line ending and no unclosed quote."
+    return " ".join(message.split())[:500]

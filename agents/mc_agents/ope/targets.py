@@ -1,0 +1,157 @@
+"""Find how likely the policy under evaluation is to take each logged action."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_mc.policies import policy_table
+from gym_mc.spaces import MAX_TABLE_CELLS, Indices, Labels, indexer_for
+from mc_agents.ope.categories import distinct, plain
+from mc_agents.ope.columns import Floats
+from mc_agents.ope.log import Log
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A policy, as far as a log needs it.
+
+    Attributes:
+        log: The log, in spaces that also hold the policy's own actions.
+        probabilities: For each row, the probability of its action.
+        table: The probability of every action: a row for each logged observation in order of code, or one
+            row for them all. None if the target is a column of the log.
+    """
+
+    log: Log
+    probabilities: Floats
+    table: Floats | None
+
+    @cached_property
+    def states(self) -> tuple[Indices, Indices]:
+        """The codes of the logged observations, and each row's position among them."""
+        return distinct(self.log.observations)
+
+    @cached_property
+    def pairs(self) -> Indices:
+        """A number for each row's pair of observation and action, counted from 0 without gaps."""
+        return distinct(self.states[1] * indexer_for(self.log.action_space).size + self.log.actions)[1]
+
+    def is_fixed_by_pair(self, values: Floats) -> bool:
+        """Whether rows with the same observation and action always have the same value."""
+        by_pair = np.empty(self.pairs.max() + 1)
+        by_pair[self.pairs] = values
+        return bool(np.array_equal(by_pair[self.pairs], values))
+
+
+def target_for(log: Log, policy: Any) -> Target:
+    """Apply any of the targets that `evaluate` takes to a log."""
+    if policy is None:
+        if log.target_probabilities is None:
+            raise ValueError("There is no target: give a policy, or a log with target probabilities.")
+        return Target(log, log.target_probabilities, None)
+    if isinstance(policy, str):
+        return _from_vector(log, resolve_name(policy, indexer_for(log.action_space).size))
+    if isinstance(policy, type):
+        return _from_policy(log, policy)  # which refuses it
+    if hasattr(policy, "predict"):
+        own: list[Any] = [getattr(policy, name, None) for name in ("observation_space", "action_space")]
+        return _from_policy(log if None in own else log.recoded(*own), policy)
+    if callable(policy):
+        return _from_function(log, policy)
+    if hasattr(policy, "items"):  # a dict, or a pandas Series with actions as its index
+        shares = dict(policy.items())
+        log = _with_room_for(log, [shares])
+        return _from_vector(log, _as_vector(shares, log.action_space))
+    return _from_array(log, np.asarray(policy))
+
+
+def resolve_name(policy: Any, n_actions: int) -> Any:
+    """The probabilities that "uniform" stands for. A policy that is not a name stays as it is."""
+    if not isinstance(policy, str):
+        return policy
+    if policy != "uniform":
+        raise ValueError(f"The only policy with a name is 'uniform', not {policy!r}.")
+    return np.full(n_actions, 1 / n_actions)
+
+
+def _from_vector(log: Log, vector: Any) -> Target:
+    table = policy_table(vector, indexer_for(spaces.Discrete(1)), indexer_for(log.action_space))
+    return Target(log, table[0].take(log.actions), table)
+
+
+def _from_array(log: Log, array: Floats) -> Target:
+    if array.ndim not in (1, 2) or not array.size:
+        return _from_policy(log, array)  # which refuses it
+    log = _with_room_for(log, [np.atleast_2d(array)[0]])
+    if array.ndim == 1:
+        return _from_vector(log, array)
+    if not log.observations_declared:
+        log = log.recoded(spaces.Discrete(len(array)), log.action_space)
+    return _from_policy(log, array)
+
+
+def _from_function(log: Log, policy: Callable[[Any], Any]) -> Target:
+    observations = indexer_for(log.observation_space)
+    states, _ = distinct(log.observations)
+    _require_room(len(states), indexer_for(log.action_space).size)
+    answers = [policy(observations.element(state)) for state in states.tolist()]
+    log = _with_room_for(log, answers)
+    in_turn = (_as_vector(each, log.action_space) if isinstance(each, Mapping) else each for each in answers)
+    return _from_policy(log, lambda _: next(in_turn))
+
+
+def _from_policy(log: Log, policy: Any) -> Target:
+    states, positions = distinct(log.observations)
+    actions = indexer_for(log.action_space)
+    _require_room(len(states), actions.size)
+    table = policy_table(policy, indexer_for(log.observation_space), actions, states)
+    return Target(log, table.take(positions * actions.size + log.actions), table)
+
+
+def _with_room_for(log: Log, answers: list[Any]) -> Log:
+    """The log, in an action space that fits a policy's answers. The log may lack some of its actions."""
+    if log.actions_declared:
+        return log
+    indexer = indexer_for(log.action_space)
+    logged: list[Hashable] = indexer.elements(np.arange(indexer.size)).tolist()
+    named = dict.fromkeys(logged)
+    for answer in answers:
+        if isinstance(answer, Mapping):
+            named.update(dict.fromkeys(map(plain, answer)))
+        elif (isinstance(answer, tuple) and isinstance(logged[0], tuple)) or not np.ndim(answer):
+            named[plain(answer)] = None
+        else:
+            return _with_numbered_actions(log, logged, len(answer))
+    if None in named:
+        raise ValueError("The policy gave None, which is not an action.")
+    return log if len(named) == len(logged) else log.recoded(log.observation_space, Labels(named))
+
+
+def _with_numbered_actions(log: Log, logged: list[Hashable], n_actions: int) -> Log:
+    for action in logged:
+        if not isinstance(action, int) or not 0 <= action < n_actions:
+            raise ValueError(
+                f"A vector of {n_actions} probabilities stands for the actions 0 to {n_actions - 1}, but the "
+                f"log has the action {action!r}. Give a dict from action to probability instead."
+            )
+    return log.recoded(log.observation_space, spaces.Discrete(n_actions))
+
+
+def _as_vector(shares: Mapping[Any, float], action_space: spaces.Space[Any]) -> Floats:
+    actions = indexer_for(action_space)
+    vector = np.zeros(actions.size)
+    for action, share in shares.items():
+        vector[actions.index(action)] = share
+    return vector
+
+
+def _require_room(n_states: int, n_actions: int) -> None:
+    if n_states * n_actions > MAX_TABLE_CELLS:
+        raise ValueError(
+            f"{n_states:,} observations × {n_actions:,} actions is over the limit of {MAX_TABLE_CELLS:,} "
+            "pairs for a policy. Give the target's probabilities as a column of the log instead."
+        )
