@@ -1,0 +1,1 @@
+"""Agents that learn from the immediate reward alone (Sutton & Barto, chapter 2)."""

@@ -1,0 +1,65 @@
+"""The base of the bandit agents, which can also run live, with no environment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_mc.spaces import Indices
+from mc_agents.agent import AveragingAgent, Floats
+from mc_agents.rules.base import Learner, Rules, opened
+from mc_agents.settings import whole_number
+from mc_agents.tables import machine_code
+
+
+def _updates(rules: Rules) -> Callable[..., None]:
+    after_step = rules.after_step
+    assert after_step is not None
+
+    def update_each(learner: Learner, states: Indices, actions: Indices, rewards: Floats) -> None:
+        agent = opened(learner)
+        for row in range(len(states)):
+            after_step(agent, states[row], actions[row], rewards[row], states[row], True)
+
+    return update_each
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BanditAgent(AveragingAgent):
+    """An agent that seeks the best immediate reward, with one row of estimates for each observation.
+
+    Args:
+        n_arms: Make the agent ready to `predict(0)` and `update` without an environment.
+    """
+
+    n_arms: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.n_arms is not None:
+            self.n_arms = whole_number("n_arms", self.n_arms, low=1)
+            self.bind(spaces.Discrete(1), spaces.Discrete(self.n_arms))
+
+    def update(self, action: Any, reward: Any, observation: Any = None) -> None:
+        """Learn from one pull, or from a batch of them in order. If any is invalid, none is learnt.
+
+        Args:
+            action: The arm that was pulled.
+            reward: What it paid.
+            observation: Where, if the agent has more than one observation.
+        """
+        tables = self.tables
+        actions, rewards = tables.actions.indices(action).flatten(), np.array(reward, np.float64).ravel()
+        states = np.zeros_like(actions)
+        if observation is not None:
+            states[:] = self._states(observation)
+        elif tables.observations.size > 1:
+            raise ValueError("This agent keeps estimates for each observation, so update needs observation=.")
+        if len(rewards) != len(actions):
+            raise ValueError(f"update got {len(actions)} actions but {len(rewards)} rewards.")
+        self.check_rewards(rewards)
+        arguments = tables.learner(), states, actions, rewards
+        machine_code(_updates, (self.rules,), *arguments)(*arguments)
+        self.tally["timesteps"][0] += len(actions)

@@ -1,0 +1,44 @@
+"""Every agent, as `from mc_agents import ...` offers them."""
+
+from mc_agents.agent import Agent
+from mc_agents.bandits.epsilon_greedy import EpsilonGreedy
+from mc_agents.bandits.explore_then_commit import ExploreThenCommit
+from mc_agents.bandits.gradient import GradientBandit
+from mc_agents.bandits.imed import IMED
+from mc_agents.bandits.kl_ucb import KLUCB
+from mc_agents.bandits.thompson import Thompson
+from mc_agents.bandits.ucb1 import UCB1
+from mc_agents.bandits.ucb1_tuned import UCB1Tuned
+from mc_agents.monte_carlo.exploring_starts import MCExploringStarts
+from mc_agents.monte_carlo.off_policy import OffPolicyMC
+from mc_agents.monte_carlo.off_policy_prediction import OffPolicyMCPrediction
+from mc_agents.monte_carlo.on_policy import OnPolicyMC
+from mc_agents.monte_carlo.prediction import MCPrediction
+from mc_agents.monte_carlo.ucb import MCUCB
+from mc_agents.temporal_difference.q_learning import QLearning
+from mc_agents.temporal_difference.sarsa import SARSA
+
+__all__ = [
+    "AGENTS",
+    "IMED",
+    "KLUCB",
+    "MCUCB",
+    "SARSA",
+    "UCB1",
+    "Agent",
+    "EpsilonGreedy",
+    "ExploreThenCommit",
+    "GradientBandit",
+    "MCExploringStarts",
+    "MCPrediction",
+    "OffPolicyMC",
+    "OffPolicyMCPrediction",
+    "OnPolicyMC",
+    "QLearning",
+    "Thompson",
+    "UCB1Tuned",
+]
+
+AGENTS: dict[str, type[Agent]] = {
+    name: globals()[name] for name in __all__ if name not in ("AGENTS", "Agent")
+}

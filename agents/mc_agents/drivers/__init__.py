@@ -1,0 +1,1 @@
+"""The loops that feed experience to an algorithm's rules."""

@@ -1,0 +1,163 @@
+"""Learn by stepping a vector environment, with one compiled call for all its members."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+from numpy.typing import NDArray
+
+from gym_mc.sampler import ANY_START
+from gym_mc.spaces import Indices
+from mc_agents.drivers.base import (
+    NO_LIMIT,
+    ORDINARY_START_SHARE,
+    Counts,
+    Driver,
+    start_refused,
+    stepped_max_length,
+)
+from mc_agents.drivers.lanes import Lanes, lane_functions
+from mc_agents.drivers.members import Flags, GymnasiumMembers, Members, Outcome, SB3Members
+from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
+from mc_agents.tables import machine_code
+
+if TYPE_CHECKING:
+    from mc_agents.agent import Agent
+    from mc_agents.training import Request
+
+_STEPS_PER_STRETCH = 32
+
+
+def _start_choices(rules: Rules) -> Callable[..., None]:
+    choose_start = lane_functions(rules).choose_start
+
+    def choose_all(learner: Learner, members: Indices, states: Indices, actions: Indices) -> None:
+        agent = opened(learner)
+        for row in range(len(members)):
+            states[row], actions[members[row]] = choose_start(agent, ORDINARY_START_SHARE)
+
+    return choose_all
+
+
+def _episode_starts(rules: Rules) -> Callable[..., None]:
+    begin, sample = lane_functions(rules).begin, rules.policy.sample
+
+    def begin_all(
+        learner: Learner, run: Lanes, states: Indices, ready: Flags, room: int, out: Indices
+    ) -> None:
+        """Begin up to `room` episodes, with any first action that `out` holds. Leave all actions there."""
+        agent = opened(learner)
+        for member in range(len(states)):
+            if run.lanes[member].action != NO_ACTION:
+                out[member] = run.lanes[member].action
+            elif not ready[member]:
+                out[member] = 0
+            elif room > 0:
+                out[member] = begin(agent, run, member, states[member], out[member])
+                room -= 1
+            else:  # nothing more is learnt from this member, but it must step with the rest
+                out[member] = sample(agent, states[member])
+
+    return begin_all
+
+
+def _steps(rules: Rules) -> Callable[..., None]:
+    advance = lane_functions(rules).advance
+
+    def step_all(
+        learner: Learner, run: Lanes, rewards: Any, states: Indices, ended: Flags, cut: Flags, timesteps: int
+    ) -> None:
+        agent = opened(learner)
+        for member in range(len(states)):
+            if run.lanes[member].action != NO_ACTION and run.tally[0].timesteps < timesteps:
+                advance(agent, run, member, rewards[member], states[member], ended[member], cut[member])
+
+    return step_all
+
+
+class VectorDriver(Driver):
+    """Every episode that is begun is finished, or returns would lean toward the short ones."""
+
+    def __init__(self, agent: "Agent", request: "Request") -> None:
+        env, n = agent.env, agent.env.num_envs
+        limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+        super().__init__(agent, request, n, stepped_max_length(request, None, limit))
+        self.stretch = _STEPS_PER_STRETCH * n
+        kind = GymnasiumMembers if isinstance(env, VectorEnv) else SB3Members
+        self._members: Members = kind(env, self.tables.observations, self.tables.masked)
+        self._first_action = int(self.tables.actions.element(0))
+
+        variant, learner, ints, flags = (agent.rules,), self.learner, np.zeros(n, np.int64), np.zeros(n, bool)
+        self._begin = machine_code(_episode_starts, variant, learner, self.run, ints, flags, 0, ints)
+        self._step = machine_code(_steps, variant, learner, self.run, np.zeros(n), ints, flags, flags, 0)
+        if agent.rules.start:
+            self._choose_starts = machine_code(_start_choices, variant, learner, ints, ints, ints)
+            self.tables.surveyed = None
+        self._members.reset(None if agent.bookmark.get("env") == id(env) else self.env_seed())
+
+    def advance(self, stop: Counts) -> None:
+        self.reserve(_STEPS_PER_STRETCH)
+        now = self.counts()
+        for _ in range(_STEPS_PER_STRETCH):
+            actions = self._actions(now) + self._first_action
+            learning = self.actions != NO_ACTION
+            outcome = self._members.step(actions)
+            self._learn(outcome, learning)
+            if self.callback:
+                self.call_back(
+                    actions=actions,
+                    new_obs=outcome.observations,
+                    rewards=outcome.rewards,
+                    dones=learning & (self.actions == NO_ACTION),
+                    infos=self._members.info_list(outcome),
+                )
+            now = self.counts()
+            if self.stopped or now.timesteps >= stop.timesteps or now.episodes >= stop.episodes:
+                return
+
+    def bookmark(self) -> dict[str, Any]:
+        return {"driver": "vector", "env": id(self._members.env)}
+
+    def _actions(self, now: Counts) -> Indices:
+        """Begin the episodes that the budget has room for, and give every member's next action."""
+        members = self._members
+        in_progress = np.count_nonzero(self.actions != NO_ACTION)
+        room = self.budget.episodes - now.episodes - in_progress
+        if self.keeps_steps:
+            room = min(room, self.budget.timesteps - now.timesteps - in_progress)
+        actions = np.full(len(self.actions), NO_ACTION)
+        if self.agent.rules.start and room > 0:
+            self._start_where_chosen(
+                np.flatnonzero(members.ready & (self.actions == NO_ACTION))[:room], actions
+            )
+        self._meet_some(members.states, members.masks, members.ready)
+        self._begin(self.learner, self.run, members.states, members.ready, room, actions)
+        return actions
+
+    def _start_where_chosen(self, idle: Indices, actions: Indices) -> None:
+        states = np.empty_like(idle)
+        self._choose_starts(self.learner, idle, states, actions)
+        idle, states = idle[states != ANY_START], states[states != ANY_START]
+        if idle.size:
+            self._members.restart(idle, states)
+            reached, element = self._members.states[idle], self.tables.observations.element
+            for wrong in np.flatnonzero(reached != states):
+                raise start_refused(element(int(states[wrong])), element(int(reached[wrong])))
+
+    def _learn(self, outcome: Outcome, learning: Flags) -> None:
+        rewards = self._per_member(outcome.rewards, np.float64)
+        terminated, truncated = (
+            self._per_member(each, np.bool_) for each in (outcome.terminated, outcome.truncated)
+        )
+        self.agent.check_rewards(np.where(learning, rewards, 0.0))
+        self._meet_some(outcome.states, outcome.masks, learning & ~terminated)
+        last_step = NO_LIMIT if self.keeps_steps else self.budget.timesteps
+        self._step(self.learner, self.run, rewards, outcome.states, terminated, truncated, last_step)
+
+    def _per_member(self, values: Any, dtype: type) -> NDArray[Any]:
+        return np.ascontiguousarray(values, dtype).reshape(len(self.actions))
+
+    def _meet_some(self, states: Indices, masks: Any, chosen: Flags) -> None:
+        if self.needs_meeting:
+            self.meet(states[chosen], None if masks is None else masks[chosen])

@@ -1,0 +1,100 @@
+"""Agents that are handed a policy. Rules cannot call it, so it is copied into the table state by state."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gym_mc.jit import inline
+from gym_mc.policies import policy_table
+from gym_mc.spaces import Indices
+from mc_agents.agent import AveragingAgent, Floats
+from mc_agents.rules.actions import Row, drawn_from, random_action, weighted_action
+from mc_agents.rules.base import Learner, n_actions
+from mc_agents.rules.estimates import standard_error
+
+
+@inline
+def _given_probabilities(agent: Learner, state: int, out: Row) -> None:
+    for action in range(n_actions(agent)):
+        out[action] = agent.Q[state, action].policy
+
+
+GIVEN_POLICY = drawn_from(_given_probabilities)
+
+
+@inline
+def given_behavior(agent: Learner, state: int) -> tuple[int, float]:
+    if agent.V[state].uniform_behavior:  # the usual case, and quicker
+        return random_action(agent, state), agent.Q[state, 0].behavior
+    action = weighted_action(agent, agent.Q[state]["behavior"])
+    return action, agent.Q[state, action].behavior
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GivenPolicyAgent(AveragingAgent):
+    """Each name in `policies` is a parameter, where None means uniform, and a field of the cells."""
+
+    state_fields = (("prepared", "?"), ("uniform_behavior", "?"))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.policies and name in vars(self):
+            raise AttributeError(f"The estimates belong to this {name}. Make a new agent for another.")
+        super().__setattr__(name, value)
+
+    def prepare(self, states: Indices, afresh: bool = False) -> None:
+        Q, V = self.tables.Q, self.tables.V
+        new = states if afresh else states[~V["prepared"][states]]
+        if new.size:
+            new = np.unique(new)
+            rows = {name: self._rows(name, new) for name in self.policies}
+            self._check_rows(new, rows)
+            for name, probabilities in rows.items():
+                Q[name][new] = probabilities
+            if "behavior" in rows:
+                V["uniform_behavior"][new] = np.ptp(rows["behavior"], axis=1) == 0
+            V["prepared"][new] = True
+
+    def _rows(self, name: str, states: Indices) -> Floats:
+        tables, policy = self.tables, getattr(self, name)
+        rows = 1.0 - tables.Q["blocked"][states]
+        if policy is not None:
+            rows *= policy_table(policy, tables.observations, tables.actions, states)
+        totals: Floats = rows.sum(axis=1, keepdims=True)
+        if not totals.all():
+            observation = tables.observations.element(int(states[totals.argmin()]))
+            raise ValueError(f"At observation {observation} the {name} takes only masked actions.")
+        return rows / totals
+
+    def _check_rows(self, states: Indices, rows: dict[str, Floats]) -> None:
+        """Refuse a behaviour policy that never takes an action that the target may."""
+        if "behavior" not in rows:
+            return
+        needed = rows["policy"] > 0 if "policy" in rows else ~self.tables.Q["blocked"][states]
+        for row, action in np.argwhere(needed & (rows["behavior"] == 0)).tolist():
+            raise ValueError(
+                f"The behavior policy never takes action {self.tables.actions.element(action)} at "
+                f"observation {self.tables.observations.element(int(states[row]))}, but the target may."
+            )
+
+
+@dataclass(eq=False, repr=False)
+class PredictionAgent(GivenPolicyAgent):
+    """An agent that evaluates `policy`. `predict` follows that policy, or takes its likeliest action."""
+
+    policy: Any
+
+    def __post_init__(self) -> None:
+        if self.policy is None:
+            raise ValueError("A prediction agent needs a policy to evaluate.")
+        super().__post_init__()
+
+    def state_value_error(self, observation: Any) -> Any:
+        """The standard error of `state_value`."""
+        return standard_error(self.tables.V[self._states(observation)])
+
+    def _state_values(self, states: Indices) -> Any:
+        return self.tables.V["value"][states]
+
+    def _greedy_actions(self, states: Indices) -> Any:
+        return self._probabilities(states).argmax(axis=-1)

@@ -1,0 +1,103 @@
+"""Where exploring starts begin.
+
+Starts are drawn from a deck with as many cards as there are pairs. Each new deck gives every pair a number
+of cards in proportion to its `priority`, so weighing the pairs costs a constant amount an episode.
+`agent.deck[0]` counts the cards left, and the cards follow as `state * n_actions + action`.
+"""
+
+import math
+
+from gym_mc.jit import inline
+from gym_mc.random import integer, uniform
+from gym_mc.sampler import ANY_START
+from mc_agents.rules.actions import leader, tried_value
+from mc_agents.rules.base import NO_ACTION, Learner, allowed, n_actions
+from mc_agents.rules.estimates import Cell
+
+STARTS = ("uniform", "adaptive")
+ADAPTIVE = STARTS.index("adaptive")
+START_FIELDS = (("startable", "?"), ("priority", "f8"))
+
+# The priority of a settled pair, beside 1 for a toss-up. It keeps every pair sampled for ever.
+_FLOOR = 0.0003
+
+
+@inline
+def next_start(agent: Learner) -> tuple[int, int]:
+    deck = agent.deck
+    if deck[0] == 0:
+        _deal(agent)
+        if deck[0] == 0:  # no state is known yet
+            return ANY_START, NO_ACTION
+    drawn = 1 + integer(agent.rng, deck[0])
+    pair = deck[drawn]
+    deck[drawn] = deck[deck[0]]
+    deck[0] -= 1
+    return pair // n_actions(agent), pair % n_actions(agent)
+
+
+@inline
+def _deal(agent: Learner) -> None:
+    adaptive = agent.settings.starts == ADAPTIVE
+    typical_variance = _variance_of_all_returns(agent) if adaptive else 0.0
+    total, cards = 0.0, 0
+    for state in range(len(agent.V)):
+        if agent.V[state].startable:
+            for action in range(n_actions(agent)):
+                agent.Q[state, action].priority = allowed(agent, state, action)
+                cards += allowed(agent, state, action)
+            if typical_variance > 0:
+                _weigh_by_doubt(agent, state, typical_variance)
+            for action in range(n_actions(agent)):
+                total += agent.Q[state, action].priority
+
+    # Systematic sampling: a pair's cards differ from its exact share by less than one.
+    owed, dealt = uniform(agent.rng), 0
+    for state in range(len(agent.V)):
+        if agent.V[state].startable:
+            for action in range(n_actions(agent)):
+                owed += agent.Q[state, action].priority * (cards / total)
+                while owed >= 1 and dealt < cards:
+                    owed, dealt = owed - 1, dealt + 1
+                    agent.deck[dealt] = state * n_actions(agent) + action
+    agent.deck[0] = dealt
+
+
+@inline
+def _weigh_by_doubt(agent: Learner, state: int, typical_variance: float) -> None:
+    """A rival gets exp(-z²/3), z being its gap to the best action in standard errors.
+
+    The best action gets as much as its closest rival.
+    """
+    best_action, _, _ = leader(tried_value, agent, state)
+    best = agent.Q[state, best_action]
+    best_error = _squared_error(best, typical_variance)
+    best.priority = _FLOOR
+    for action in range(n_actions(agent)):
+        if action != best_action and allowed(agent, state, action):
+            rival = agent.Q[state, action]
+            z_squared = (best.value - rival.value) ** 2 / (
+                best_error + _squared_error(rival, typical_variance)
+            )
+            rival.priority = _FLOOR + (math.exp(-z_squared / 3) if z_squared < 60 else 0.0)
+            best.priority = max(best.priority, rival.priority)
+
+
+@inline
+def _squared_error(cell: Cell, typical_variance: float) -> float:
+    """A few equal returns prove little, so each pair is also credited with one typical deviation."""
+    return max(cell.spread, 0.0) + typical_variance / cell.count**2 if cell.count > 1 else math.inf
+
+
+@inline
+def _variance_of_all_returns(agent: Learner) -> float:
+    """Within and between pairs, each tried pair counting once. It sets the scale, whatever the rewards."""
+    pairs, mean, squares = 0, 0.0, 0.0
+    for state in range(len(agent.V)):
+        if agent.V[state].startable:
+            for cell in agent.Q[state]:
+                if cell.count > 0:
+                    pairs, error = pairs + 1, cell.value - mean
+                    mean += error / pairs
+                    squares += error * (cell.value - mean) + cell.spread / cell.concentration
+    return squares / max(pairs, 1)

@@ -1,0 +1,43 @@
+"""Upper confidence bounds (Auer, Cesa-Bianchi & Fischer 2002), for bandits and Monte Carlo alike.
+
+A bonus sqrt(ln n / n_j) is kept in two factors, so that choosing an action takes no logarithm or root:
+a state's `width` is sqrt(ln n) and an action's is 1 / sqrt(n_j).
+"""
+
+import math
+
+import numpy as np
+
+from gym_mc.jit import inline
+from mc_agents.rules.actions import greedy
+from mc_agents.rules.base import Learner
+from mc_agents.rules.estimates import average_in
+
+WIDTH_FIELD = (("width", "f8"),)
+
+_ROOT_LOGS = np.sqrt(np.log(np.arange(1.0, 4097.0)))
+
+
+@inline
+def average_and_narrow(agent: Learner, state: int, action: int, target: float) -> None:
+    cell, total = agent.Q[state, action], agent.V[state]
+    average_in(cell, target)
+    cell.width = math.sqrt(1 / cell.count)
+    n = total.count = total.count + 1
+    total.width = _ROOT_LOGS[np.uint32(n - 1)] if n <= len(_ROOT_LOGS) else math.sqrt(math.log(n))
+
+
+@inline
+def upper_bound(agent: Learner, state: int, action: int, c: float) -> float:
+    """mean + c·sqrt(ln n / n_j), with untried actions first."""
+    cell = agent.Q[state, action]
+    bound: float = cell.value + c * agent.V[state].width * cell.width
+    return bound if cell.count > 0 else math.inf
+
+
+@inline
+def _ucb1_score(agent: Learner, state: int, action: int) -> float:
+    return upper_bound(agent, state, action, agent.settings.c)
+
+
+UCB = greedy(_ucb1_score)

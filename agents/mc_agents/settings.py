@@ -1,0 +1,119 @@
+"""An agent's numeric parameters: their ranges, their schedules, and their form in compiled code."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mc_agents.rules.estimates import UNSET
+
+Schedule = Callable[[float], float]
+Rate = float | Schedule
+
+SCHEDULE_POINTS = 1000
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What one parameter may be."""
+
+    low: float = 0.0
+    high: float = 1e100
+    optional: bool = False
+    schedulable: bool = False
+    positive: bool = False
+    whole: bool = False
+    choices: Sequence[Any] = ()
+
+    def encode(self, name: str, value: Any, progress_remaining: float = 1.0) -> float:
+        """The float that rules see: a choice's position, a schedule's value, or `UNSET` for None."""
+        if value is None and self.optional:
+            return UNSET
+        if self.choices:
+            if value not in self.choices:
+                raise ValueError(f"{name} must be {' or '.join(map(repr, self.choices))}, not {value!r}.")
+            return self.choices.index(value)
+        scheduled = self.schedulable and callable(value)
+        number = value(progress_remaining) if scheduled else value
+        is_number = isinstance(number, float | int | Real)
+        if not is_number or not self.low <= number <= self.high or (self.whole and number % 1):
+            source = f", which its schedule gave at progress {progress_remaining}" if scheduled else ""
+            kind = "whole number" if self.whole else "number"
+            raise ValueError(
+                f"{name} must be a {kind} from {self.low:g} to {self.high:g}, not {number!r}{source}."
+            )
+        if self.positive and number == 0 and not scheduled:
+            raise ValueError(f"{name} must be above 0.")
+        return float(number)
+
+
+def setting(default: Any, **limits: Any) -> Any:
+    """Declare a dataclass field that rules can read as `agent.settings.<name>`. See `Setting`."""
+    if isinstance(default, bool):
+        limits["choices"] = (False, True)
+    return field(default=default, metadata={"setting": Setting(**{"optional": default is None, **limits})})
+
+
+def gamma_setting() -> Any:
+    return setting(1.0, high=1)
+
+
+def epsilon_setting(default: float | None, positive: bool = False) -> Any:
+    return setting(default, high=1, schedulable=True, positive=positive)
+
+
+def step_size_setting() -> Any:
+    return setting(None, high=1, schedulable=True, positive=True)
+
+
+@cache
+def settings_of(agent_class: type) -> dict[str, Setting]:
+    return {each.name: each.metadata["setting"] for each in fields(agent_class) if "setting" in each.metadata}
+
+
+def whole_number(name: str, value: Any, low: int = 0, high: float = 1e18) -> int:
+    """Check a count. A float such as 1e6 will do."""
+    Setting(low, high, whole=True).encode(name, value)
+    return int(value)
+
+
+def schedule_stage(done: int, total: int) -> tuple[float, int]:
+    """The progress remaining to give schedules now, and the count at which to ask them again.
+
+    A run has a fixed number of stages, so a schedule costs next to nothing and can be saved as a table.
+    """
+    stages = SCHEDULE_POINTS if total >= 100_000 else SCHEDULE_POINTS // 10
+    stage = min(done * stages // max(total, 1), stages)
+    return (stages - stage) / stages, -((stage + 1) * total // -stages)
+
+
+@dataclass(frozen=True, repr=False)
+class TabulatedSchedule:
+    """A schedule as its values at every progress that `schedule_stage` can give."""
+
+    values: tuple[float, ...]
+
+    @classmethod
+    def of(cls, schedule: Schedule) -> "TabulatedSchedule":
+        def value(point: int) -> float:
+            try:
+                return float(schedule(point / SCHEDULE_POINTS))
+            except (ArithmeticError, ValueError):  # such as 1 / 0 at an end that learning never reaches
+                return math.nan
+
+        return cls(tuple(map(value, range(SCHEDULE_POINTS + 1))))
+
+    def __call__(self, progress_remaining: float) -> float:
+        return self.values[round(progress_remaining * SCHEDULE_POINTS)]
+
+    def __repr__(self) -> str:
+        return f"<schedule from {self.values[-1]:g} to {self.values[1]:g}>"
+
+
+@cache
+def settings_dtype(agent_class: type) -> np.dtype[Any]:
+    return np.dtype([(name, "f8") for name in settings_of(agent_class)])

@@ -1,0 +1,121 @@
+"""An agent's arrays, and the compiled questions that can be put to them."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from gym_mc.jit import Kernel
+from gym_mc.random import Rng, new_rng
+from gym_mc.spaces import Indices, table_indexers
+from mc_agents.rules.actions import leader, tried_value
+from mc_agents.rules.base import Learner, Rules, opened
+
+KernelMaker = Callable[..., Callable[..., Any]]
+
+_machine_code: dict[Hashable, Callable[..., Any]] = {}
+
+
+class Tables:
+    """What an agent has learnt, with the numbering of its spaces."""
+
+    def __init__(
+        self,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        cells: tuple[np.dtype[Any], np.dtype[Any]],
+        settings: NDArray[Any],
+        rules: Rules,
+        seed: int | None,
+    ) -> None:
+        self.observations, self.actions = table_indexers(observation_space, action_space)
+        n_states, n_actions = self.observations.size, self.actions.size
+        self.Q, self.V = np.zeros((n_states, n_actions), cells[0]), np.zeros(n_states, cells[1])
+        self.deck = np.zeros(1 + self.Q.size if rules.start else 1, np.int64)
+        # Predictions have a stream of their own, so that they never change what is learnt next.
+        seeds = np.random.default_rng(seed)
+        self.predict_rng = new_rng(seeds)
+        # The second stream is for the compiled driver's first states.
+        self.rng = np.concatenate([new_rng(seeds), new_rng(seeds)])
+        self.settings = settings
+        self.masked = False
+        self.surveyed: Indices | None = None
+
+    def learner(self, rng: Rng | None = None) -> Learner:
+        rng, scratch = self.rng if rng is None else rng, np.empty(self.actions.size)
+        return Learner(self.Q, self.V, self.settings, rng, scratch, self.deck, self.masked, scratch)
+
+    def unrolled_learner(self) -> Learner:
+        """For loops that never leave compiled code, where two actions are worth compiling for apart."""
+        return self.learner()._replace(actions=(0, 1)) if self.actions.size == 2 else self.learner()
+
+    def check_spaces(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> None:
+        for name, own, given in (
+            ("observation", self.observations.space, observation_space),
+            ("action", self.actions.space, action_space),
+        ):
+            if own is not given and own != given:
+                raise ValueError(f"The agent's {name} space is {own}, but the environment's is {given}.")
+
+    def restrict(self, states: Indices, masks: Any) -> Indices:
+        """Remember the action masks of these states. Returns the states whose mask has changed."""
+        blocked = np.asarray(masks) == 0
+        if blocked.shape != (len(states), self.actions.size):
+            raise ValueError(
+                f"An action mask needs {self.actions.size} entries, not shape {blocked.shape[1:]}."
+            )
+        changed = (self.Q["blocked"][states] != blocked).any(axis=1)
+        if blocked.all(axis=1).any():
+            observation = self.observations.element(int(states[blocked.all(axis=1).argmax()]))
+            raise ValueError(f"The action mask allows no action at observation {observation}.")
+        self.Q["blocked"][states] = blocked
+        return states[changed]
+
+    def use_masks(self, masked: bool) -> None:
+        if self.masked and not masked:
+            self.Q["blocked"] = False
+        self.masked = masked
+
+
+def machine_code(
+    make: KernelMaker, variant: tuple[Hashable, ...], learner: Learner, *examples: Any, nogil: bool = False
+) -> Callable[..., Any]:
+    """`make(*variant)` compiled for `(learner, *examples)`, found again at the cost of one look-up."""
+    key = (make, variant, learner.Q.dtype, learner.V.dtype, learner.settings.dtype, type(learner.actions))
+    code = _machine_code.get(key)
+    if code is None:
+        code = _machine_code[key] = Kernel(make(*variant), nogil=nogil).typed_for(learner, *examples)
+    return code
+
+
+def sampled_actions(rules: Rules) -> Callable[..., None]:
+    sample = rules.policy.sample
+
+    def sample_each(learner: Learner, states: Indices, actions: Indices) -> None:
+        agent = opened(learner)
+        for row in range(len(states)):
+            actions[row] = sample(agent, states[row])
+
+    return sample_each
+
+
+def greedy_actions(rules: Rules) -> Callable[..., None]:
+    def choose_each(learner: Learner, states: Indices, actions: Indices) -> None:
+        for row in range(len(states)):
+            actions[row] = leader(tried_value, learner, states[row])[0]
+
+    return choose_each
+
+
+def policy_rows(rules: Rules) -> Callable[..., None]:
+    probabilities = rules.policy.probabilities
+    assert probabilities is not None
+
+    def fill_each(learner: Learner, states: Indices, rows: NDArray[np.float64]) -> None:
+        agent = opened(learner)
+        for row in range(len(states)):
+            probabilities(agent, states[row], rows[row])
+
+    return fill_each

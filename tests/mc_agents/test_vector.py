@@ -1,0 +1,109 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from support import (
+    Scripted,
+    assert_within_errors,
+    blackjack,
+    every_agent,
+    leaning_to_stick,
+    loops,
+    make_agent,
+    snapshot,
+    stick_on_20,
+)
+
+from gym_mc import exact
+from mc_agents import MCExploringStarts, MCPrediction, OffPolicyMC, QLearning
+
+STATES = np.arange(3)
+KINDS = pytest.mark.parametrize("kind", [*AutoresetMode, "sb3"])
+
+
+def vector_of(make_env, kind, n=4):
+    if kind == "sb3":
+        return pytest.importorskip("stable_baselines3.common.vec_env").DummyVecEnv([make_env] * n)
+    return SyncVectorEnv([make_env] * n, autoreset_mode=kind)
+
+
+@KINDS
+def test_returns_never_run_across_episodes(kind):
+    lengths = iter([2, 3, 4, 5])
+    env = vector_of(lambda: Scripted([1] + [0] * (next(lengths) - 2) + [2]), kind)
+    agent = MCPrediction([1, 0]).learn(env, total_episodes=50)
+    assert (agent.state_value(0), agent.state_value_error(0)) == (3, 0)
+    assert agent.visit_counts(0).sum() == agent.num_episodes == 50
+
+
+@KINDS
+def test_truncated_returns_converge(kind):
+    agent = MCPrediction(leaning_to_stick, gamma=0.8, seed=0).learn(vector_of(lambda: loops(3), kind), 25_000)
+    truth = exact.evaluate(loops(), leaning_to_stick, gamma=0.8).state_value(STATES)
+    assert_within_errors(agent.state_value(STATES), truth, agent.state_value_error(STATES))
+
+
+@KINDS
+def test_a_truncated_step_looks_at_where_it_stopped_and_not_at_the_reset(kind):
+    env = vector_of(lambda: gym.wrappers.TimeLimit(Scripted([1, 1], observation=1), 1), kind)
+    assert QLearning(seed=0).learn(env, 100).state_value(0) == 1
+
+
+@KINDS
+def test_exploring_starts_reach_every_pair(kind):
+    agent = MCExploringStarts(seed=0).learn(vector_of(blackjack, kind), total_episodes=3000)
+    assert np.count_nonzero(agent.tables.Q["count"]) == 400
+
+
+@KINDS
+def test_exploring_starts_refuse_members_that_ignore_the_option(kind):
+    with pytest.raises(ValueError, match="can start in a chosen state"):
+        MCExploringStarts(seed=0).learn(vector_of(lambda: gym.make("FrozenLake-v1"), kind), 5000)
+
+
+@KINDS
+def test_masks_follow_each_member_through_resets(kind):
+    env = vector_of(lambda: gym.make("Taxi-v4", max_episode_steps=7), kind)
+    agent = QLearning(epsilon=1, seed=0).learn(env, 2000, use_action_mask=True)
+    taxi = gym.make("Taxi-v4").unwrapped
+    allowed = np.array([taxi.action_mask(state) for state in range(500)])
+    assert agent.visit_counts(np.arange(500))[allowed == 1].sum() == 2000
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("observation", ["array", "tuple"])
+def test_the_native_vector_environment_gives_right_values(mode, observation):
+    env = gym.make_vec("BlackjackInfinite-v0", 512, autoreset_mode=mode, observation=observation)
+    hands, truth = [(13, 2, 1), (20, 10, 0), (16, 7, 0)], exact.evaluate(blackjack(), stick_on_20)
+    agent = MCPrediction(stick_on_20, seed=0).learn(env, 500_000)
+    assert_within_errors(
+        agent.state_value(hands), truth.state_value(np.array(hands)), agent.state_value_error(hands)
+    )
+    for control in OffPolicyMC(seed=0), MCExploringStarts(seed=0):
+        assert (
+            exact.evaluate(blackjack(observation=observation), control.learn(env, 500_000)).mean_return
+            > -0.05
+        )
+
+
+@every_agent
+def test_every_agent_keeps_its_budget_and_its_seed(name):
+    first, second = (
+        make_agent(name).learn(vector_of(loops, AutoresetMode.NEXT_STEP, 7), 100) for _ in range(2)
+    )
+    assert snapshot(first) == snapshot(second)
+    assert first.num_timesteps >= 100 if first.rules.after_episode else first.num_timesteps == 100
+
+
+def test_members_that_never_end_are_cut_off():
+    agent = MCPrediction([0, 0, 0, 1], gamma=0.5).learn(
+        gym.make_vec("CliffWalking-v1", 2), 10, max_episode_steps=100
+    )
+    assert agent.num_timesteps == 200
+    assert agent.state_value(36) == pytest.approx(-2)
+
+
+def test_a_bad_reward_from_one_member_is_refused():
+    scripts = iter([[1], [np.nan]])
+    with pytest.raises(ValueError, match="but got nan"):
+        QLearning().learn(SyncVectorEnv([lambda: Scripted(next(scripts))] * 2), 10)
