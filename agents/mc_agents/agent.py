@@ -1,5 +1,6 @@
 """The base of every agent: Stable-Baselines3's interface over an algorithm's rules."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
 from numbers import Number
@@ -109,23 +110,31 @@ class Agent(Reporting):
             if isinstance(total_timesteps, Number):
                 raise ValueError("The number of timesteps was given twice.")
             env, total_timesteps, callback = None, env, callback or total_timesteps
+        if (total_timesteps is None) == (total_episodes is None):
+            raise ValueError("Give learn either a number of timesteps or total_episodes=.")
         request = training.Request(
-            total_timesteps,
-            total_episodes,
+            "timesteps" if total_episodes is None else "episodes",
+            [total_timesteps if total_episodes is None else total_episodes],
+            self.max_episode_steps if max_episode_steps is None else max_episode_steps,
+            tb_log_name or type(self).__name__,
             callback,
             log_interval,
-            tb_log_name or type(self).__name__,
             reset_num_timesteps,
             progress_bar,
             use_action_mask,
-            self.max_episode_steps if max_episode_steps is None else max_episode_steps,
         )
-        if env is not None:
-            self.set_env(env)
-        if self.env is None:
-            raise ValueError("There is no environment to learn in: call learn(env, n).")
-        training.train(self, request)
+        list(training.train(self, env, request))
         return self
+
+    def learn_in_stages(
+        self, env: Any, counts: Iterable[float], unit: Literal["timesteps", "episodes"] = "timesteps"
+    ) -> Iterator[int]:
+        """Do what one `learn` to the last count does, pausing to yield each count as it is reached.
+
+        It is for learning curves. An episode may be in progress, so leave `env` alone during a pause.
+        """
+        request = training.Request(unit, list(counts), self.max_episode_steps, type(self).__name__)
+        return training.train(self, env, request)
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False

@@ -54,6 +54,15 @@ def test_a_copy_learns_on_like_the_original(name):
     assert len({str(snapshot(each.learn(300))) for each in (agent, *copies)}) == 1
 
 
+@both_drivers
+@pytest.mark.parametrize("unit", ["timesteps", "episodes"])
+def test_learning_in_stages_ends_where_one_call_does(wrap, unit):
+    staged, straight = (OnPolicyMC(epsilon=lambda remaining: remaining, seed=0) for _ in range(2))
+    stages = staged.learn_in_stages(wrap(loops()), [0, 7, 333, 1000], unit)
+    assert [getattr(staged, f"num_{unit}") for _ in stages][:3] == [0, 7, 333]
+    assert snapshot(staged) == snapshot(straight.learn(wrap(loops()), **{f"total_{unit}": 1000}))
+
+
 def test_every_way_to_call_learn():
     expected = snapshot(OnPolicyMC(seed=0).learn(blackjack(), 1000))
     assert snapshot(OnPolicyMC(seed=0).learn("BlackjackInfinite-v0", 1e3)) == expected
