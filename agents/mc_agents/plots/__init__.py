@@ -1,0 +1,21 @@
+"""Pictures of agents, exact solutions and results. Each plot takes `ax=` and returns the figure."""
+
+from mc_agents.plots.blackjack import strategy_chart, value_surface, value_surfaces
+from mc_agents.plots.canvas import new_figure
+from mc_agents.plots.curves import bandit_curves, learning_curves, regret_curves
+from mc_agents.plots.errors import value_errors
+from mc_agents.plots.intervals import off_policy_intervals
+from mc_agents.plots.lines import curve
+
+__all__ = [
+    "bandit_curves",
+    "curve",
+    "learning_curves",
+    "new_figure",
+    "off_policy_intervals",
+    "regret_curves",
+    "strategy_chart",
+    "value_errors",
+    "value_surface",
+    "value_surfaces",
+]

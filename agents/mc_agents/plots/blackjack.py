@@ -1,0 +1,151 @@
+"""Blackjack's value surfaces and strategy chart."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from gym_mc import BlackjackInfiniteEnv
+from gym_mc.exact import Solution
+from gym_mc.policies import policy_table
+from gym_mc.spaces import Indexer, table_indexers
+from mc_agents.agent import Agent, Floats
+from mc_agents.monte_carlo.given_policies import PredictionAgent
+from mc_agents.plots.canvas import (
+    BLACK,
+    ORANGE,
+    PALE_GREY,
+    SKY,
+    add_legend,
+    figure_of,
+    flat_axes,
+    kind_of,
+    new_figure,
+)
+from mc_agents.plots.estimates import require_values, sample_counts, state_values
+
+_CARDS, _TOTALS = np.meshgrid(np.arange(1, 11), np.arange(12, 22))
+_CARD_NAMES = ["A", *map(str, range(2, 11))]
+_PANELS = {True: "Usable ace", False: "No usable ace"}
+_ACTION_COLOURS = {"Stick": ORANGE, "Hit": SKY}
+# In the chart, the hands without a usable ace stand this many columns to the right of those with one.
+_PANEL_OFFSET = 10.6
+_TIE = 1e-9
+
+
+def value_surface(source: Agent | Solution, usable_ace: bool = False, ax: Axes | None = None) -> Figure:
+    """Blackjack's state values for totals of 12 to 21. States that an agent never visited are holes.
+
+    Args:
+        source: An agent or an exact solution.
+        usable_ace: Which hands to show.
+        ax: Where to draw: axes made with `projection="3d"`.
+    """
+    require_values(source)
+    _blackjack_indexers(source)
+    values = state_values(source, _hands(usable_ace)).reshape(_CARDS.shape)
+    space: Any = new_figure(4.8, 4.2).add_subplot(projection="3d") if ax is None else ax
+    if getattr(space, "name", None) != "3d":
+        raise TypeError(f'A surface needs axes made with projection="3d", not {kind_of(ax)}.')
+    known = ~np.isnan(values)
+    low, high = values[known].min(initial=-1), values[known].max(initial=1)
+    if known.any():
+        style = {"cmap": "viridis", "vmin": low, "vmax": high}
+        space.plot_surface(_CARDS, _TOTALS, values, edgecolor="white", linewidth=0.25, **style)
+        if not known.all():  # a state with no visited neighbour spans no surface
+            space.scatter(_CARDS[known], _TOTALS[known], values[known], c=values[known], s=8, **style)
+    space.set(xlim=(1, 10), ylim=(12, 21), zlim=(low, high), yticks=[12, 15, 18, 21], zticks=[-1, 0, 1])
+    space.set_xticks([1, 4, 7, 10], _CARD_NAMES[::3])
+    space.set_xlabel("Dealer shows", labelpad=-2)
+    space.set_ylabel("Player's total", labelpad=-2)
+    space.set_zlabel("Value", labelpad=-6)
+    space.set_title(_PANELS[bool(usable_ace)] + ("" if known.all() else f" ({np.sum(~known)} unvisited)"))
+    space.tick_params(pad=-1, labelsize="small")
+    space.view_init(elev=26, azim=-52)
+    space.set_box_aspect((1, 1, 0.7), zoom=0.92)
+    for axis in (space.xaxis, space.yaxis, space.zaxis):
+        axis.set_pane_color("white")
+    return figure_of(space)
+
+
+def value_surfaces(source: Agent | Solution, ax: Sequence[Axes] | None = None) -> Figure:
+    """Both of `value_surface`'s pictures: with a usable ace, and without.
+
+    Args:
+        source: An agent or an exact solution.
+        ax: Where to draw: two axes made with `projection="3d"`.
+    """
+    pair = np.ravel(new_figure(9, 4.2).subplots(1, 2, subplot_kw={"projection": "3d"}) if ax is None else ax)  # type: ignore[arg-type]
+    if len(pair) != len(_PANELS):
+        raise TypeError(f"Two surfaces need two axes, not {len(pair)}. value_surface draws in one.")
+    for usable_ace, panel in zip(_PANELS, pair, strict=True):
+        value_surface(source, usable_ace, panel)
+    return figure_of(pair[0])
+
+
+def strategy_chart(policy: Any, optimal: Solution | None = None, ax: Axes | None = None) -> Figure:
+    """Where a Blackjack policy sticks and where it hits. States that an agent never visited are grey.
+
+    Args:
+        policy: An agent, an exact solution or any other policy. Its likeliest or greedy action is shown.
+        optimal: `exact.solve(env)`, to cross the states where another action is better.
+        ax: Where to draw.
+    """
+    if optimal is not None and not isinstance(optimal, Solution):
+        raise TypeError(f"optimal must be the result of exact.solve(env), not {kind_of(optimal)}.")
+    hands = np.concatenate([_hands(usable_ace) for usable_ace in _PANELS])
+    actions = _actions(policy, hands)
+    mistakes = None if optimal is None else _mistakes(actions, hands, optimal)
+
+    ax = flat_axes(ax, 7.5, 4.6)
+    colours = ListedColormap(list(_ACTION_COLOURS.values())).with_extremes(bad=PALE_GREY)
+    columns = hands[:, 1] + _PANEL_OFFSET * (1 - hands[:, 2])
+    panels = zip(_PANELS.values(), columns.reshape(2, 10, 10), actions.reshape(2, 10, 10), strict=True)
+    for name, x, cells in panels:
+        ax.pcolormesh(x, _TOTALS, cells, cmap=colours, vmin=0, vmax=1, edgecolor="white", linewidth=0.5)
+        ax.text(x.mean(), 21.7, name, ha="center", va="bottom", fontsize="large")
+    handles: list[Any] = [Patch(color=colour, label=name) for name, colour in _ACTION_COLOURS.items()]
+    if np.isnan(actions).any():
+        handles.append(Patch(color=PALE_GREY, label="Unvisited"))
+    if mistakes is not None:
+        label = f"Not optimal: {mistakes.sum()} of {np.sum(~np.isnan(actions))}"
+        handles += ax.plot(columns[mistakes], hands[mistakes, 0], "x", color=BLACK, mew=1.5, label=label)
+    ax.set_xticks(np.unique(columns), _CARD_NAMES * 2)
+    ax.set(yticks=_TOTALS[:, 0], ylim=(11.5, 22.5), xlabel="Dealer shows", ylabel="Player's total")
+    ax.tick_params(length=0, labelsize="small")
+    ax.spines[:].set_visible(False)
+    add_legend(ax, handles, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=4, columnspacing=1)
+    return figure_of(ax)
+
+
+def _hands(usable_ace: bool) -> Any:
+    return np.column_stack([_TOTALS.ravel(), _CARDS.ravel(), np.full(_CARDS.size, int(bool(usable_ace)))])
+
+
+def _blackjack_indexers(source: object) -> tuple[Indexer, Indexer]:
+    """The numbering of the source's spaces, or of the default game's if it names none."""
+    games = [BlackjackInfiniteEnv(observation=form) for form in ("array", "tuple")]
+    spaces = tuple(
+        getattr(source, name, getattr(games[0], name)) for name in ("observation_space", "action_space")
+    )
+    if spaces not in [(game.observation_space, game.action_space) for game in games]:
+        raise ValueError(f"This plot is for Blackjack, not observations {spaces[0]} and actions {spaces[1]}.")
+    return table_indexers(*spaces)
+
+
+def _actions(policy: Any, hands: Any) -> Floats:
+    """The action in each hand, or NaN where the agent has learnt none."""
+    observations, actions = _blackjack_indexers(policy)
+    chosen = policy_table(policy, observations, actions, observations.indices(hands)).argmax(axis=1)
+    is_learnt = isinstance(policy, Agent) and not isinstance(policy, PredictionAgent)
+    return np.where(sample_counts(policy, hands) > 0 if is_learnt else True, chosen, np.nan)
+
+
+def _mistakes(actions: Floats, hands: Any, optimal: Solution) -> Any:
+    _blackjack_indexers(optimal)
+    stick, hit = optimal.action_values(hands).T
+    return ((actions == 0) & (hit > stick + _TIE)) | ((actions == 1) & (stick > hit + _TIE))
