@@ -12,7 +12,7 @@ from mc_agents.ope.columns import Floats, Origin
 from mc_agents.ope.tables import Table
 
 # "1,234" may be a thousand or so, and is no evidence of decimal commas.
-_THOUSANDS = r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*"
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 # Leading zeros and exponents are left to identifiers, such as "007" and "12e4".
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(?P<fraction>[.,][0-9]+)?")
 
@@ -86,7 +86,7 @@ class Cells:
         )
         code = f"enum_code(TRY_CAST({name}::VARCHAR AS {name}_values))"
         trimmed = f"enum_code(TRY_CAST(trim({name}::VARCHAR) AS {name}_values))"
-        return self._complete(column, f"coalesce({code}, {trimmed})::BIGINT", "a label")
+        return self._complete(column, f"coalesce({code}, {trimmed})", "a label")
 
     def _meanings(self, texts: list[str]) -> list[Hashable]:
         if all(text.lower() in ("true", "false") for text in texts):
@@ -117,14 +117,14 @@ class Cells:
         return np.asarray(values)
 
     def _has_decimal_commas(self, columns: list[str]) -> bool:
-        balance = 0
+        """Whether most of the first numbers with a decimal mark have a comma. The others are then refused."""
+        marked: list[str] = []
         for name in map(self._alias.get, columns):
-            has_comma = f"CASE WHEN contains({name}, ',') THEN NOT regexp_full_match({name}, ?) END"
             query = (
-                f"SELECT count(*) FILTER ({has_comma}) - count(*) FILTER (contains({name}, '.')) FROM cells"
+                f"SELECT {name} FROM cells WHERE contains({name}, ',') OR contains({name}, '.') LIMIT 1000"
             )
-            balance += self._sql(query, [_THOUSANDS]).fetchone()[0]
-        return balance > 0
+            marked += [text for (text,) in self._sql(query).fetchall() if not _THOUSANDS.fullmatch(text)]
+        return sum("," in text for text in marked) > len(marked) / 2
 
     def _is_whole(self, column: str) -> bool:
         name = self._alias[column]

@@ -14,7 +14,7 @@ Flags = NDArray[np.bool_]
 
 # The least and the most that each kind of number may be, and how to say so.
 _RANGES = {
-    "rewards": (-MAX_REWARD, MAX_REWARD, f"a number no larger than {MAX_REWARD:g} in size"),
+    "rewards": (-MAX_REWARD, MAX_REWARD, f"a finite number (of size at most {MAX_REWARD:g})"),
     "propensities": (1e-100, 1.0, "a probability above 0 and at most 1"),
     "target_probabilities": (0.0, 1.0, "a probability from 0 to 1"),
     "steps": (-np.inf, np.inf, "a number or a time"),

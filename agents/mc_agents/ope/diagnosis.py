@@ -78,6 +78,13 @@ class Diagnosis:
     def has_one_return(self) -> bool:
         return bool(np.ptp(self._data.returns) == 0)
 
+    @property
+    def shows_extremes(self) -> bool:
+        """Whether the logged returns say anything of the size of those that were not logged."""
+        return self._data.log.n_episodes >= MIN_EFFECTIVE_EPISODES and not (
+            self.has_one_return or self.lacks_actions or self.lacks_endings or self.has_wrong_propensities
+        )
+
     @cached_property
     def unlogged(self) -> tuple[int, list[Unlogged]]:
         """How many of the target's choices the log never made, and those that it would make most often."""

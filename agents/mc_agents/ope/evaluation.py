@@ -36,7 +36,7 @@ def evaluate(
         gamma: The discount factor.
         confidence: The confidence level of the interval.
         return_bounds: The least and the most that the discounted return can be, from any step on. By
-            default, the extremes in the log, if it seems to cover the target.
+            default they are inferred from the log, if it seems to cover the target.
         max_weight: The most that an episode's weight can be, if the logging policy gave a chance to every
             action of the target. It narrows the interval.
         time_limit: Count an episode that was truncated after this many steps as finished.

@@ -14,6 +14,21 @@ from mc_agents.ope.weights import WeightedLog
 
 Interval = tuple[float, float]
 
+_TAIL_RANK, _TAIL_STRETCH = 5, 2
+
+
+def plausible_bounds(returns: Floats) -> Interval:
+    """The extremes, each pushed out by twice its lead over the fifth most extreme value.
+
+    An extreme that recurs is taken as the true limit, as are 0 and 1 if there is nothing else. One that
+    stands alone hints at a longer tail.
+    """
+    if ((returns == 0) | (returns == 1)).all():
+        return 0.0, 1.0
+    low, high = returns.min(), returns.max()
+    inner_low, inner_high = (np.partition(returns, rank)[rank] for rank in (_TAIL_RANK - 1, -_TAIL_RANK))
+    return float(low - _TAIL_STRETCH * (inner_low - low)), float(high + _TAIL_STRETCH * (high - inner_high))
+
 
 def lower_bound(samples: Floats, risk: float) -> float:
     """The largest mean that the best fixed stake rules out, for samples that cannot be negative.

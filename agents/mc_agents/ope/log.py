@@ -97,9 +97,7 @@ class Log:
         self.actions_declared = action_space is not None
         self._actions = self._categories(actions, "actions", action_space)
         self.has_observations = observations is not None
-        if observations is None:
-            self._observations = Categories(np.zeros(len(self), dtype=np.int64), spaces.Discrete(1))
-        else:
+        if observations is not None:
             self._observations = self._categories(observations, "observations", observation_space)
         self._final_observations = None if final_observations is None else self._finals(final_observations)
 
@@ -177,6 +175,10 @@ class Log:
     def refuse(self, field: str, row: int, problem: str) -> NoReturn:
         """Raise a ValueError about a row of this log, naming it by its place in the input."""
         self.origin.refuse(field, int(row if self._order is None else self._order[row]), problem)
+
+    @cached_property
+    def _observations(self) -> Categories:
+        return Categories(np.zeros(len(self), dtype=np.int64), spaces.Discrete(1))
 
     def _group(self, episode_ids: Any, steps: Any, endings: dict[str, Any]) -> None:
         endings = {

@@ -27,7 +27,7 @@ def cross_fitted_values(data: WeightedLog) -> tuple[Floats, Floats]:
     """Q(s_t, a_t) and V(s_t) under the target for each row, from a model that never saw its episode."""
     log, target = data.log, data.target
     states = target.states[1]
-    pairs, probabilities = target.pairs, target.probabilities
+    pairs, probabilities = target.pairs, target.probabilities()
     if target.table is None and not target.is_fixed_by_pair(probabilities):
         # The target depends on more than the observation, so only a model blind to actions has a known V.
         pairs, probabilities = states, np.ones(len(log))

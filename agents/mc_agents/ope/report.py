@@ -11,7 +11,7 @@ import numpy as np
 from mc_agents.ope.columns import Flags
 from mc_agents.ope.diagnosis import Diagnosis, Unlogged
 from mc_agents.ope.estimators import ESTIMATORS, distinct_estimators
-from mc_agents.ope.intervals import Interval, betting_interval, bounded_weight_interval
+from mc_agents.ope.intervals import Interval, betting_interval, bounded_weight_interval, plausible_bounds
 from mc_agents.ope.weights import WeightedLog
 
 UNBOUNDED = (-math.inf, math.inf)
@@ -110,21 +110,11 @@ class Report:
     def return_bounds(self) -> Interval:
         """The least and most that the interval takes a return to be.
 
-        Unless given, they are the extremes in the log. A log whose returns never vary, or that visibly
-        lacks part of what the target would do, says nothing of the rest: then they are infinite.
+        Unless given, they are inferred from the extremes in the log, or infinite if it cannot show them.
         """
-        diagnosis = self._diagnosis
-        if self._given_bounds is not None:
-            low, high = self._given_bounds
-        elif (
-            diagnosis.has_one_return
-            or diagnosis.lacks_actions
-            or diagnosis.lacks_endings
-            or diagnosis.has_wrong_propensities
-        ):
+        if self._given_bounds is None and not self._diagnosis.shows_extremes:
             return UNBOUNDED
-        else:
-            low, high = float(self._data.returns_to_go.min()), float(self._data.returns_to_go.max())
+        low, high = self._given_bounds or plausible_bounds(self._data.returns_to_go)
         # An episode that was cut short might have earned nothing more.
         return (min(low, 0.0), max(high, 0.0)) if self.n_truncated else (low, high)
 
@@ -227,7 +217,7 @@ class Report:
             "largest weight": f"{self.largest_weight:.4g} (mean {self.mean_weight:.4g})",
         }
         if self.return_bounds != UNBOUNDED:
-            source = "given" if self._given_bounds else "assumed: the extremes in the log"
+            source = "given" if self._given_bounds else "assumed from the log"
             facts["return bounds"] = f"{_span(self.return_bounds)} ({source})"
         if self.n_unlogged:
             more = self.n_unlogged - _SHOWN_UNLOGGED

@@ -21,14 +21,20 @@ class Target:
 
     Attributes:
         log: The log, in spaces that also hold the policy's own actions.
-        probabilities: For each row, the probability of its action.
         table: The probability of every action: a row for each logged observation in order of code, or one
             row for them all. None if the target is a column of the log.
     """
 
     log: Log
-    probabilities: Floats
     table: Floats | None
+
+    def probabilities(self) -> Floats:
+        """A new array with the probability of each row's action."""
+        if self.table is None:
+            return np.array(self.log.target_probabilities)
+        if len(self.table) == 1:
+            return np.asarray(self.table[0][self.log.actions])
+        return self.table.take(self.states[1] * self.table.shape[1] + self.log.actions)
 
     @cached_property
     def states(self) -> tuple[Indices, Indices]:
@@ -52,7 +58,7 @@ def target_for(log: Log, policy: Any) -> Target:
     if policy is None:
         if log.target_probabilities is None:
             raise ValueError("There is no target: give a policy, or a log with target probabilities.")
-        return Target(log, log.target_probabilities, None)
+        return Target(log, None)
     if isinstance(policy, str):
         return _from_vector(log, resolve_name(policy, indexer_for(log.action_space).size))
     if isinstance(policy, type):
@@ -80,7 +86,7 @@ def resolve_name(policy: Any, n_actions: int) -> Any:
 
 def _from_vector(log: Log, vector: Any) -> Target:
     table = policy_table(vector, indexer_for(spaces.Discrete(1)), indexer_for(log.action_space))
-    return Target(log, table[0].take(log.actions), table)
+    return Target(log, table)
 
 
 def _from_array(log: Log, array: Floats) -> Target:
@@ -105,11 +111,11 @@ def _from_function(log: Log, policy: Callable[[Any], Any]) -> Target:
 
 
 def _from_policy(log: Log, policy: Any) -> Target:
-    states, positions = distinct(log.observations)
+    states, _ = distinct(log.observations)
     actions = indexer_for(log.action_space)
     _require_room(len(states), actions.size)
     table = policy_table(policy, indexer_for(log.observation_space), actions, states)
-    return Target(log, table.take(positions * actions.size + log.actions), table)
+    return Target(log, table)
 
 
 def _with_room_for(log: Log, answers: list[Any]) -> Log:
@@ -138,7 +144,8 @@ def _with_numbered_actions(log: Log, logged: list[Hashable], n_actions: int) -> 
                 f"A vector of {n_actions} probabilities stands for the actions 0 to {n_actions - 1}, but the "
                 f"log has the action {action!r}. Give a dict from action to probability instead."
             )
-    return log.recoded(log.observation_space, spaces.Discrete(n_actions))
+    numbered = spaces.Discrete(n_actions)
+    return log if numbered == log.action_space else log.recoded(log.observation_space, numbered)
 
 
 def _as_vector(shares: Mapping[Any, float], action_space: spaces.Space[Any]) -> Floats:

@@ -29,7 +29,7 @@ class WeightedLog:
     @cached_property
     def ratios(self) -> Floats:
         """ρ_t for each row."""
-        return self.target.probabilities / self.log.propensities
+        return self._new_ratios()
 
     @cached_property
     def weights(self) -> Floats:
@@ -49,7 +49,7 @@ class WeightedLog:
     @cached_property
     def log_step_weights(self) -> Floats:
         """ln ρ_{0:t} for each row."""
-        return self.running_sums(self._log_ratios)
+        return self.running_sums(self._log_ratios())
 
     @cached_property
     def step_weights(self) -> Floats:
@@ -117,13 +117,17 @@ class WeightedLog:
         shifted[self.log.offsets[:-1]] = first
         return shifted
 
-    @cached_property
     def _log_ratios(self) -> Floats:
-        return ln(self.ratios)
+        ratios = self._new_ratios()
+        return ln(ratios, out=ratios)
 
     @cached_property
     def _log_weights(self) -> Floats:
-        return self.episode_sums(self._log_ratios)
+        return self.episode_sums(self._log_ratios())
+
+    def _new_ratios(self) -> Floats:
+        probabilities = self.target.probabilities()
+        return np.divide(probabilities, self.log.propensities, out=probabilities)
 
     def _scanned(self, kernel: str, values: Floats, *settings: Any) -> Floats:
         if self.log.is_one_step:
@@ -135,10 +139,10 @@ class WeightedLog:
         return scanned
 
 
-def ln(values: Floats) -> Floats:
+def ln(values: Floats, out: Floats | None = None) -> Floats:
     """The logarithm, with minus infinity for 0."""
     with np.errstate(divide="ignore"):
-        return np.log(values)
+        return np.log(values, out=out)
 
 
 def relative_exp(logarithms: Floats) -> Floats:
