@@ -38,11 +38,15 @@ def lower_bound(samples: Floats, risk: float) -> float:
     """
     from scipy.optimize import minimize_scalar
 
-    mean = float(samples.mean())
-    if mean <= 0:
-        return 0.0
     values, counts = np.unique(samples, return_counts=True)
-    values, shares = np.maximum(values / mean, 0.0), counts / len(samples)
+    values, shares = np.maximum(values, 0.0), counts / len(samples)
+    if counts[-1] == 1:
+        # A freak weight is within the risk, but in the log that holds it, it would decide the bound alone.
+        values[-1] = values[-2] if len(values) > 1 else 0.0
+    mean = float(shares @ values)
+    if mean == 0:
+        return 0.0
+    values /= mean
 
     def ruled_out(log_reserve: float) -> float:
         reserve = math.exp(log_reserve)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gym_mc.spaces import indexer_for
 from mc_agents.ope.columns import Flags
 from mc_agents.ope.diagnosis import Diagnosis, Unlogged
 from mc_agents.ope.estimators import ESTIMATORS, distinct_estimators
@@ -211,8 +212,9 @@ class Report:
 
     def _facts(self) -> dict[str, str]:
         cut = f", {self.n_truncated:,} cut short" if self.n_truncated else ""
+        n_actions = indexer_for(self._data.log.action_space).size
         facts = {
-            "log": f"{self.n_rows:,} rows, {self.n_episodes:,} episodes{cut}",
+            "log": f"{self.n_rows:,} rows, {n_actions:,} actions, {self.n_episodes:,} episodes{cut}",
             "effective sample size": f"{self.effective_sample_size:,.1f}",
             "largest weight": f"{self.largest_weight:.4g} (mean {self.mean_weight:.4g})",
         }

@@ -1,0 +1,47 @@
+import json
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+import mc_agents
+from mc_agents.cli.ope import ope
+
+LOG = "arm,[b]Click,p,new\n0,1,0.5,0.8\n1,0,0.5,0.2\n1,1,0.5,0.2\n"
+COLUMNS = ["--action", "arm", "--reward", "[b]Click", "--propensity", "p"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    app = typer.Typer()
+    app.command()(ope)
+    (tmp_path / "log.csv").write_text(LOG)
+    arguments = [str(tmp_path / "log.csv"), *COLUMNS]
+    return lambda *more: CliRunner().invoke(app, [*arguments, *more], catch_exceptions=False).stdout
+
+
+def weighted(output):
+    return json.loads(output)["estimates"]["weighted"]["value"]
+
+
+def test_the_default_target_is_uniform(run):
+    assert "0.666667" in run() and "cannot be trusted" in run()
+
+
+def test_a_column_as_the_target(run):
+    output = run("--target", "new", "--return-bounds", "-1", "1", "--json")
+    assert weighted(output) == pytest.approx(5 / 6)
+    assert json.loads(output)["return_bounds"] == [-1, 1]
+
+
+def test_a_saved_agent_as_the_target(run, tmp_path):
+    agent = mc_agents.UCB1(n_arms=3)
+    for arm, reward in enumerate([0.0, 1.0, 0.0]):
+        agent.update(arm, reward)
+    agent.save(tmp_path / "agent")
+    assert weighted(run("--agent", str(tmp_path / "agent.zip"), "--json")) == 0.5
+
+
+def test_two_targets_are_refused(run):
+    with pytest.raises(ValueError, match="not both"):
+        run("--agent", "agent.zip", "--target", "new")

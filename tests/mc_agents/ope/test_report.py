@@ -1,0 +1,146 @@
+import json
+import math
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from gym_mc import FiniteMDPEnv, exact
+from mc_agents import ope
+from mc_agents.ope.intervals import lower_bound
+
+UNBOUNDED = (-math.inf, math.inf)
+SKEWED = 0.6 ** np.arange(10) / (0.6 ** np.arange(10)).sum()
+RATES = np.linspace(0.005, 0.05, 10)
+
+
+def holds(report, truth):
+    return report.interval[0] <= truth <= report.interval[1]
+
+
+def bandit_log(rng, n, pay):
+    actions = rng.choice(10, n, p=SKEWED)
+    return ope.Log(actions, pay(actions), SKEWED[actions])
+
+
+def test_lower_bound_on_constant_samples_is_the_binomial_one():
+    assert lower_bound(np.full(50, 3.0), 0.025) == pytest.approx(3 * 0.025 ** (1 / 50))
+    assert lower_bound(np.zeros(50), 0.025) == 0
+
+
+def test_lower_bound_keeps_its_risk_on_coin_flips():
+    heads = np.arange(61)
+    bounds = np.array([lower_bound((np.arange(60) < count) * 1.0, 0.025) for count in heads])
+    assert max(binom.pmf(heads, 60, p)[bounds > p].sum() for p in np.linspace(0.001, 0.999, 500)) <= 0.025
+
+
+@pytest.mark.parametrize("episodes", [100, 1000])
+@pytest.mark.parametrize("problem", ["clicks", "revenue", "blackjack", "example 5.5"])
+def test_coverage(problem, episodes):
+    rng = np.random.default_rng(episodes)
+    blackjack = gym.make("BlackjackInfinite-v0")
+    best = exact.solve(blackjack)
+    left, right = [(0.9, 0, 0.0, False), (0.1, 0, 1.0, True)], [(1.0, 0, 0.0, True)]
+    loop = FiniteMDPEnv({0: {0: left, 1: right}}, [1.0])
+
+    def clicked(actions):
+        return rng.random(episodes) < RATES[actions]
+
+    simulate, target, truth = {
+        "clicks": (lambda _: bandit_log(rng, episodes, clicked), [0.1] * 10, RATES.mean()),
+        "revenue": (lambda _: bandit_log(rng, episodes, rng.lognormal), [1] + [0] * 9, math.exp(0.5)),
+        "blackjack": (lambda s: ope.collect(blackjack, "uniform", episodes, seed=s), best, best.mean_return),
+        "example 5.5": (lambda s: ope.collect(loop, "uniform", episodes, seed=s), [1, 0], 1.0),
+    }[problem]
+    reports = [ope.evaluate(simulate(seed), target) for seed in range(100)]
+    assert sum(holds(report, truth) for report in reports) >= 93
+    assert sum(report.interval != UNBOUNDED for report in reports) >= 25
+
+
+def test_a_fixed_logging_policy_gives_nearly_the_normal_width():
+    rng = np.random.default_rng(0)
+    log = bandit_log(rng, 300_000, lambda actions: rng.random(len(actions)) < RATES[actions])
+    report = ope.evaluate(log, "uniform")
+    standard_error = math.sqrt((0.01 * RATES / SKEWED).sum() / len(log))
+    assert report.trustworthy and holds(report, RATES.mean())
+    assert np.ptp(report.interval) < 1.6 * 2 * 1.96 * standard_error
+
+
+def test_a_given_largest_weight_narrows_the_interval():
+    rng = np.random.default_rng(0)
+    chances = rng.uniform(0.2, 0.8, 20_000)
+    actions = rng.random(20_000) < chances
+    log = ope.Log(actions, rng.random(20_000) < 0.002, np.where(actions, chances, 1 - chances))
+    wide, narrow = (ope.evaluate(log, [0.5, 0.5], max_weight=limit) for limit in (None, 2.5))
+    assert holds(narrow, 0.002)
+    assert np.ptp(narrow.interval) < np.ptp(wide.interval) / 2
+
+
+def test_no_clicks_do_not_prove_a_rate_of_zero():
+    log = ope.Log(np.arange(200) % 2, np.zeros(200), np.full(200, 0.5))
+    report = ope.evaluate(log, "uniform")
+    assert report.interval == UNBOUNDED
+    assert "Every return is 0" in report.verdict and "give return bounds" in report.verdict
+    bounded = ope.evaluate(log, "uniform", return_bounds=(0, 1))
+    assert bounded.interval == pytest.approx((0, 1 - 0.025 ** (1 / 200)), abs=1e-6)
+
+
+def test_an_action_never_logged_is_named_and_could_earn_anything():
+    rows = np.arange(4000)
+    at_home = rows < 2000
+    actions = np.where(at_home | (rows % 2 == 0), "stay", "go")
+    log = ope.Log(actions, rows % 4 < 2, np.where(at_home, 1, 0.5), np.where(at_home, "home", "away"))
+    report = ope.evaluate(log, "uniform")
+    assert report.unlogged == [("home", "go", 0.5)]
+    assert "25% of what the target would do, such as the action 'go' at 'home'" in report.verdict
+    assert report.interval == UNBOUNDED
+    bounded = ope.evaluate(log, "uniform", return_bounds=(0, 1))
+    assert holds(bounded, 0.375) and holds(bounded, 0.625) and not bounded.trustworthy
+
+
+def test_a_function_may_choose_an_action_that_the_log_lacks():
+    report = ope.evaluate(ope.Log(["a", "b"], [0, 1], [0.5, 0.5]), lambda observation: "c")
+    assert report.unlogged == [(None, "c", 1.0)]
+    assert report.effective_sample_size == 0 and not report.trustworthy
+
+
+def test_one_dominant_weight():
+    actions = np.arange(1000) == 0
+    report = ope.evaluate(ope.Log(actions, np.arange(1000) % 2, np.where(actions, 1e-5, 1 - 1e-5)), "uniform")
+    assert "cannot be trusted" in report.verdict and "99% of the weight" in report.verdict
+    assert np.ptp(report["weighted"].interval) > 0.45  # the rare action's half of the value is unknown
+
+
+def test_impossible_propensities():
+    report = ope.evaluate(ope.Log(np.arange(500) % 2, np.arange(500) % 3, np.full(500, 0.25)), "uniform")
+    assert "are wrong" in report.verdict and report.interval == UNBOUNDED
+
+
+def test_truncated_episodes_leave_room_for_what_would_have_followed():
+    env = FiniteMDPEnv({0: {0: [(0.8, 0, 0.0, False), (0.2, 0, 1.0, True)]}}, [1.0])
+    log = ope.collect(env, "uniform", 2000, seed=0, max_episode_steps=3)
+    within_limit = 1 - 0.8**3
+    assert "cut short" in ope.evaluate(log, "uniform").verdict
+    assert ope.evaluate(log, "uniform").interval == UNBOUNDED
+    bounded = ope.evaluate(log, "uniform", return_bounds=(0, 1))
+    assert holds(bounded, 1.0) and holds(bounded, within_limit)
+    limited = ope.evaluate(log, "uniform", time_limit=3)
+    assert limited.trustworthy and holds(limited, within_limit) and np.ptp(limited.interval) < 0.07
+
+
+def test_discounting_makes_endless_episodes_usable():
+    env = FiniteMDPEnv({0: {0: [(1.0, 0, 0.0, False)], 1: [(1.0, 0, 1.0, False)]}}, [1.0])
+    report = ope.evaluate(ope.collect(env, "uniform", 500, seed=0, max_episode_steps=80), [0.2, 0.8], 0.5)
+    assert report.trustworthy and holds(report, 1.6) and np.ptp(report.interval) < 0.6
+    assert "ignore the ordinary and weighted" in report.verdict
+
+
+def test_text_and_dict():
+    report = ope.evaluate(ope.collect("BlackjackInfinite-v0", "uniform", 20, seed=0), [0.5, 0.5])
+    saved = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    assert saved["estimates"]["weighted"] == {"value": report["weighted"].value, "interval": [None, None]}
+    assert len(saved["unlogged"][0]["observation"]) == 3
+    assert all(estimate.name in str(report) for estimate in report.estimates)
+    with pytest.raises(KeyError, match="doubly_robust"):
+        report["dr"]
