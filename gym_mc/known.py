@@ -1,6 +1,7 @@
 """Recognise the environments whose model tells all that `step` would do."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from types import FunctionType
@@ -74,7 +75,7 @@ class Known:
             dealer_card, player_cards = _gymnasium_rules(env).starting_cards(observation)
             _, info = wrapped_env.reset()
             env.dealer[0], env.player = dealer_card, player_cards
-            env.dealer_top_card_value_str = RANK_NAMES[dealer_card - 1]
+            env.dealer_top_card_value_str = "K" if dealer_card == 10 else RANK_NAMES[dealer_card - 1]
             return env._get_obs(), info
         state = indexer_for(env.observation_space).index(observation)
         _, info = wrapped_env.reset()
@@ -194,8 +195,9 @@ def _table_model(env: Any) -> Model:
     initial = np.asarray(env.initial_state_distrib, dtype=np.float64).tobytes()
     if env in _table_models:
         seen_table, seen_initial, model = _table_models[env]
-        if initial == seen_initial and seen_table == env.P:
-            return model
+        with suppress(ValueError):  # a P that holds arrays cannot be compared, and is read afresh
+            if initial == seen_initial and seen_table == env.P:
+                return model
     model = Model.from_table(env.P, env.initial_state_distrib)
     _table_models[env] = _snapshot(env.P), initial, model
     return model

@@ -57,9 +57,11 @@ def policy_table(
 def _from_predict(
     predict: Callable[..., Any], observations: Indexer, actions: Indexer, states: Indices
 ) -> NDArray[np.float64]:
-    parameters = inspect.signature(predict).parameters.values()
-    has_option = any(each.name == "deterministic" or each.kind is each.VAR_KEYWORD for each in parameters)
-    options = {"deterministic": True} if has_option else {}
+    options = {"deterministic": True}
+    try:
+        inspect.signature(predict).bind_partial(**options)
+    except (TypeError, ValueError):  # it has no such parameter, or no signature
+        options = {}
 
     def act(observation: Any) -> Any:
         answer = predict(observation, **options)

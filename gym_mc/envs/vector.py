@@ -63,7 +63,7 @@ def kernels_for(
         """Returns False, having changed nothing, if an action is out of range."""
         valid = True
         for copy in range(len(states)):
-            valid &= np.uint64(actions[copy]) < np.uint64(n_actions)
+            valid &= (actions[copy] >= 0) & (actions[copy] < n_actions)
         if not valid:
             return False
         for copy in range(len(states)):
@@ -196,7 +196,7 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
 
     @cached_property
     def _final_observations(self) -> NDArray[np.object_]:
-        """Every observation as its own object, which Gymnasium's wrappers expect, and last None."""
+        """Every observation as its own object, as in `SyncVectorEnv`, and last None."""
         each = [self._indexer.element(index) for index in range(self._indexer.size)]
         for observation in each:
             if isinstance(observation, np.ndarray):

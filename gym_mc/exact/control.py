@@ -10,16 +10,13 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from gym_mc.exact.linear import MAX_EXPECTED_STEPS, expected_sums, neighbourly_order
+from gym_mc.exact.linear import MAX_EXPECTED_STEPS, RESIDUAL, expected_sums, neighbourly_order
 from gym_mc.exact.process import Process
 from gym_mc.exact.solution import Floats, NeverEnds
-from gym_mc.exact.sweeps import STOP, improve
+from gym_mc.exact.sweeps import STOP, TIE, improve
 from gym_mc.spaces import Indices
 
 Flags = NDArray[np.bool_]
-
-# Actions closer than this share of the largest value are tied.
-_TIE = 1e-12
 
 
 def optimal_policy(process: Process, gamma: float) -> tuple[Indices, Floats]:
@@ -52,7 +49,7 @@ def _iterate(
     values = _policy_values(process, actions, gamma, None)
     while True:
         better, hoped = actions.copy(), values.copy()
-        improve(*table, reward, can_stop, order.astype(np.int64), _TIE * abs(values).max(), better, hoped)
+        improve(*table, reward, can_stop, order.astype(np.int64), RESIDUAL * abs(values).max(), better, hoped)
         while gamma == 1 and len(looping := _fruitless_loops(_chain(process, better))):
             better[looping] = actions[looping]  # rounding error broke a tie
         if np.array_equal(better, actions):
@@ -91,7 +88,7 @@ def _fruitless_loops(chain: Process) -> Indices:
         _, cuts = np.unique(component[looping], return_index=True)
         uncut = ~np.isin(np.arange(len(looping)), cuts)
         rounds = expected_sums(csr_array(chain.transitions[looping][:, looping].multiply(uncut)), reward)
-        if not np.all(rounds[cuts] <= _TIE * abs(reward).max()):
+        if not np.all(rounds[cuts] <= TIE * abs(reward).max()):
             raise NeverEnds(
                 "The optimal value is unbounded: a policy that never ends gains for ever. Use gamma < 1."
             )

@@ -10,11 +10,12 @@ from gym_mc.spaces import Indices
 
 # Past this expected length of an episode, rounding error swamps its value.
 MAX_EXPECTED_STEPS = 1e12
+# The error left in an equation, as a share of the values.
+RESIDUAL = 1e-14
 
 _MAX_BANDWIDTH = 1000
 _HUB_DEGREE = 200
 _MAX_RESTARTS = 300
-_RESIDUAL = 1e-14
 
 
 def expected_sums(transitions: csr_array, reward: Floats, guess: Floats | None = None) -> Floats:
@@ -24,7 +25,7 @@ def expected_sums(transitions: csr_array, reward: Floats, guess: Floats | None =
     but there iteration is quick.
     """
     system = eye_array(len(reward), format="csr") - transitions
-    if len(reward) > _MAX_BANDWIDTH and not _is_narrow(system):
+    if len(reward) > _MAX_BANDWIDTH and neighbourly_order(system)[1] > _MAX_BANDWIDTH:
         return _iterated(system, reward, guess)
     try:
         factors = splu(system.tocsc())
@@ -51,10 +52,6 @@ def neighbourly_order(graph: csr_array) -> tuple[Indices, int]:
     return np.concatenate([others[order], hubs]), len(hubs) + abs(place[rows] - place[columns]).max(initial=0)
 
 
-def _is_narrow(system: csr_array) -> bool:
-    return neighbourly_order(system)[1] <= _MAX_BANDWIDTH
-
-
 def _iterated(system: csr_array, reward: Floats, guess: Floats | None) -> Floats:
     # A spanning tree of the likeliest transitions factors without fill-in. As a preconditioner it takes
     # care of any long corridors, along which plain iteration would move one state at a time.
@@ -64,7 +61,7 @@ def _iterated(system: csr_array, reward: Floats, guess: Floats | None) -> Floats
     values = np.zeros(len(reward)) if guess is None else guess
     directions: list[object] = []
     for _ in range(_MAX_RESTARTS):
-        goal = _RESIDUAL * (np.linalg.norm(values) + np.linalg.norm(reward))
+        goal = RESIDUAL * (np.linalg.norm(values) + np.linalg.norm(reward))
         if np.linalg.norm(reward - system @ values) <= goal:
             return values
         values, _ = lgmres(

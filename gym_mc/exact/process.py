@@ -60,7 +60,7 @@ class Process:
         pairs = np.flatnonzero(policy)
         offsets = np.concatenate([[0], np.cumsum(np.count_nonzero(policy, axis=1))])
         mix = csr_array((policy.ravel()[pairs], pairs, offsets), shape=(self.n_states, policy.size))
-        can_end = (self.can_end & (policy > 0)).any(axis=1) | ~policy.any(axis=1)
+        can_end = np.asarray((self.can_end & (policy > 0)).any(axis=1) | ~policy.any(axis=1))
         reward = mix @ self.reward.ravel()
         return replace(
             self, transitions=mix @ self.transitions, reward=reward[:, None], can_end=can_end[:, None]

@@ -12,7 +12,9 @@ from gym_mc.jit import Kernel
 from gym_mc.spaces import Indices
 
 STOP = -1
-_MAX_SWEEPS = 200
+# Values that differ by less than this share of their size are tied.
+TIE = 1e-12
+_MAX_SWEEPS = 40
 
 
 @Kernel
@@ -23,11 +25,11 @@ def improve(
     reward: Floats,
     can_stop: NDArray[np.bool_],
     order: Indices,
-    tie: float,
+    noise: float,
     actions: Indices,
     values: Floats,
 ) -> None:
-    """Sweep to and fro in `order`, updating `actions` and `values`, until no action is beaten by `tie`.
+    """Sweep to and fro in `order`, updating `actions` and `values`, until no action can gain over `noise`.
 
     The first three arguments are the discounted transitions in compressed sparse rows.
     """
@@ -47,7 +49,7 @@ def improve(
                     held = value
                 if value > best:
                     best, best_action = value, action
-            if best > held + tie:
+            if best > held + TIE * abs(held) + noise:
                 held, actions[state], last_change = best, best_action, sweep
             values[state] = held
         if sweep > last_change + 1:

@@ -68,6 +68,7 @@ class BlackjackInfiniteEnv(gym.Env[Any, Any]):
         )
         # The ranks of this episode's cards in the order dealt: the dealer's first, the player's, the
         # dealer's others. The dealer never peeks, so the hole card can wait until the player sticks.
+        # Drawing is spelt out in `reset` and `step`, where a call for each hand would slow play.
         self._shoe = b""
         self._dealt = 0
         self._player_end = 0
@@ -88,19 +89,29 @@ class BlackjackInfiniteEnv(gym.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Deal a new hand, or the one that `options["state"]` describes."""
-        chosen = self._chosen_ranks(options) if options else None
+        shoe = self._chosen_ranks(options) if options else b""
         if seed is not None:
             super().reset(seed=seed)
-        tables, player = self._tables, EMPTY_HAND
-        if chosen:
-            self._shoe, self._dealt = chosen, len(chosen)
-            for rank in chosen[1:]:
-                player = tables.after[player][rank]
+        tables = self._tables
+        after = tables.after
+        if shoe:
+            player, dealt = EMPTY_HAND, len(shoe)
+            for rank in shoe[1:]:
+                player = after[player][rank]
         else:
-            self._shoe, self._dealt = self._more_cards(), 1
-            player = self._draw_while(tables.player_is_dealt, player)
-        self._player, self._player_end, self._playing = player, self._dealt, True
-        observation = tables.observation[player][self._shoe[0]]
+            while len(shoe) < 3:
+                shoe += self._more_cards()
+            player, dealt = after[after[EMPTY_HAND][shoe[1]]][shoe[2]], 3
+        while tables.player_is_dealt[player]:
+            if dealt == len(shoe):
+                shoe += self._more_cards()
+            player = after[player][shoe[dealt]]
+            dealt += 1
+        self._shoe = shoe
+        self._player = player
+        self._player_end = self._dealt = dealt
+        self._playing = True
+        observation = tables.observation[player][shoe[0]]
         return observation if self._as_tuples else observation.copy(), {}
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -109,21 +120,27 @@ class BlackjackInfiniteEnv(gym.Env[Any, Any]):
             raise ResetNeeded(NO_EPISODE)
         if type(action) is not int or not 0 <= action <= 1:
             action = checked_action(action, 2)
-        tables = self._tables
-        player = self._player
+        tables, shoe, dealt = self._tables, self._shoe, self._dealt
+        after, player = tables.after, self._player
         if action == HIT:
-            if self._dealt == len(self._shoe):
-                self._shoe += self._more_cards()
-            self._player = player = tables.after[player][self._shoe[self._dealt]]
-            self._player_end = self._dealt = self._dealt + 1
+            if dealt == len(shoe):
+                self._shoe = shoe = shoe + self._more_cards()
+            self._player = player = after[player][shoe[dealt]]
+            self._player_end = self._dealt = dealt + 1
             terminated = tables.is_bust[player]
             reward = tables.payout[player][EMPTY_HAND] if terminated else 0.0
         else:
-            dealer = self._draw_while(tables.dealer_hits, tables.after[EMPTY_HAND][self._shoe[0]])
+            dealer = after[EMPTY_HAND][shoe[0]]
+            while tables.dealer_hits[dealer]:
+                if dealt == len(shoe):
+                    self._shoe = shoe = shoe + self._more_cards()
+                dealer = after[dealer][shoe[dealt]]
+                dealt += 1
+            self._dealt = dealt
             terminated = True
             reward = tables.payout[player][dealer]
         self._playing = not terminated
-        observation = tables.observation[player][self._shoe[0]]
+        observation = tables.observation[player][shoe[0]]
         return observation if self._as_tuples else observation.copy(), reward, terminated, False, {}
 
     def render(self) -> Any:
@@ -150,13 +167,3 @@ class BlackjackInfiniteEnv(gym.Env[Any, Any]):
         """Up to eight cards from one random word: a call to the generator costs more than a whole step."""
         word = (self._np_random or self.np_random).bit_generator.random_raw()
         return word.to_bytes(8).translate(_RANK_OF_BYTE, _SPARE_BYTES) or self._more_cards()
-
-    def _draw_while(self, takes_card: list[bool], hand: int) -> int:
-        after, shoe, dealt = self._tables.after, self._shoe, self._dealt
-        while takes_card[hand]:
-            if dealt == len(shoe):
-                self._shoe = shoe = shoe + self._more_cards()
-            hand = after[hand][shoe[dealt]]
-            dealt += 1
-        self._dealt = dealt
-        return hand

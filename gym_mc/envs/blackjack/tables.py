@@ -44,8 +44,8 @@ def tables_for(rules: Rules, as_tuples: bool) -> Tables:
         hands.extend(new for new in dict.fromkeys(successors) if new not in hands)
         after.append([hands.index(successor) for successor in successors])
 
-    def observe(hand: Hand, dealer_card: int) -> Any:
-        seen = (hand.total, dealer_card, int(hand.usable_ace))
+    @cache
+    def observe(*seen: int) -> Any:
         return seen if as_tuples else np.array(seen, OBSERVATIONS.space.dtype)
 
     return Tables(
@@ -55,5 +55,7 @@ def tables_for(rules: Rules, as_tuples: bool) -> Tables:
         dealer_hits=[rules.dealer_hits(hand) for hand in hands],
         is_bust=[hand.is_bust for hand in hands],
         payout=[[rules.payout(player, dealer) for dealer in hands] for player in hands],
-        observation=[[observe(hand, value) for value in RANK_VALUES] for hand in hands],
+        observation=[
+            [observe(hand.total, value, int(hand.usable_ace)) for value in RANK_VALUES] for hand in hands
+        ],
     )
