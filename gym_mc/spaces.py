@@ -127,11 +127,13 @@ class _Integers(Indexer):
         if array.dtype.kind not in "iub" and not np.all(np.isfinite(array) & (array == np.floor(array))):
             raise ValueError("it holds something other than whole numbers")
         rows = array.reshape(-1, len(self._ranges))
+        if rows.dtype.kind == "f":  # a huge value must stay out of range without overflowing the cast
+            rows = rows.astype(np.float64).clip(-(2.0**62), 2.0**62)
         digits = rows.astype(np.int64, copy=False)
         if self._starts.any():
             digits = digits - self._starts
         try:
-            return np.ravel_multi_index(tuple(digits.T), self._counts).reshape(batch_shape)
+            return np.asarray(np.ravel_multi_index(tuple(digits.T), self._counts)).reshape(batch_shape)
         except ValueError:
             self._index(rows[((digits < 0) | (digits >= self._counts)).any(1).argmax()].reshape(self._shape))
             raise
@@ -140,7 +142,7 @@ class _Integers(Indexer):
 class _Product(Indexer):
     """A `Tuple` or `Dict` of finite spaces."""
 
-    def __init__(self, space: spaces.Tuple | spaces.Dict) -> None:
+    def __init__(self, space: "spaces.Tuple[Any] | spaces.Dict") -> None:
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         self._parts: dict[Any, Indexer] = {key: indexer_for(part) for key, part in parts}
         self._counts = [part.size for part in self._parts.values()]
@@ -199,7 +201,8 @@ class _Named(Indexer):
         return index
 
     def _indices(self, elements: Any) -> Indices:
-        if np.ndim(np.asarray(elements, dtype=object)) <= self._label_ndim:
+        listed = elements.tolist() if isinstance(elements, np.ndarray) else elements
+        if np.ndim(np.asarray(listed, dtype=object)) <= self._label_ndim:
             return np.asarray(self._index(elements))
         return np.array([self._index(element) for element in elements], dtype=np.int64)
 
