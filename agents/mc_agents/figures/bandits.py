@@ -76,7 +76,7 @@ def figure_2_6(seed: int = 0, runs: int = 2000) -> Figure:
     ax.set_xscale("log", base=2)
     ticks = np.exp2(np.arange(-7, 3))
     ax.set_xticks(ticks, [str(Fraction(tick)) for tick in ticks])
-    ax.set(xlabel="ε, α, c or Q₀", ylabel="Average reward over the first 1,000 steps")
+    ax.set(ylim=(0.9, 1.65), xlabel="ε, α, c or Q₀", ylabel="Average reward over the first 1,000 steps")
     return figure
 
 

@@ -23,7 +23,7 @@ def figure_5_1(seed: int = 0, episodes: tuple[int, int] = (10_000, 500_000)) -> 
     def draw(source: Agent | exact.Solution, column: Any, heading: str) -> None:
         plots.value_surfaces(source, ax=column)
         for ax in column:
-            ax.set_title(f"{ax.get_title()}, {heading}")
+            ax.title.set_text(f"{ax.get_title()}, {heading}")
 
     agent = MCPrediction(stick_on_20, seed=seed)
     for column, count in zip(columns, agent.learn_in_stages(BLACKJACK, episodes, "episodes"), strict=True):

@@ -49,6 +49,7 @@ def figure_5_4(seed: int = 0, runs: int = 10, episodes: int = 100_000_000) -> Fi
     ax = figure.add_subplot()
     for estimates in _estimates(make_agent, env, 0, counts, seed, runs):
         plots.curve(counts, estimates, ax=ax)
+        ax.lines[-1].set(linestyle="-", linewidth=0.9)
     plots.curve(
         counts, exact.evaluate(env, ALWAYS_LEFT).mean_return, label="True value", reference=True, ax=ax
     )

@@ -34,6 +34,7 @@ _PANELS = {True: "Usable ace", False: "No usable ace"}
 _ACTION_COLOURS = {"Stick": ORANGE, "Hit": SKY}
 # In the chart, the hands without a usable ace stand this many columns to the right of those with one.
 _PANEL_OFFSET = 10.6
+_TITLE_HEIGHT = 0.93
 _TIE = 1e-9
 
 
@@ -58,12 +59,15 @@ def value_surface(source: Agent | Solution, usable_ace: bool = False, ax: Axes |
         space.plot_surface(_CARDS, _TOTALS, values, edgecolor="white", linewidth=0.25, **style)
         if not known.all():  # a state with no visited neighbour spans no surface
             space.scatter(_CARDS[known], _TOTALS[known], values[known], c=values[known], s=8, **style)
-    space.set(xlim=(1, 10), ylim=(12, 21), zlim=(low, high), yticks=[12, 15, 18, 21], zticks=[-1, 0, 1])
+    # The margins keep apart the labels of ticks that would meet at a corner.
+    space.set(xlim=(0.5, 10.7), ylim=(11.3, 21.7), zlim=(low - 0.15, high))
+    space.set(yticks=[12, 15, 18, 21], zticks=[-1, 0, 1])
     space.set_xticks([1, 4, 7, 10], _CARD_NAMES[::3])
     space.set_xlabel("Dealer shows", labelpad=-2)
     space.set_ylabel("Player's total", labelpad=-2)
     space.set_zlabel("Value", labelpad=-6)
-    space.set_title(_PANELS[bool(usable_ace)] + ("" if known.all() else f" ({np.sum(~known)} unvisited)"))
+    unvisited = "" if known.all() else f" ({np.sum(~known)} unvisited)"
+    space.set_title(_PANELS[bool(usable_ace)] + unvisited, y=_TITLE_HEIGHT)
     space.tick_params(pad=-1, labelsize="small")
     space.view_init(elev=26, azim=-52)
     space.set_box_aspect((1, 1, 0.7), zoom=0.92)

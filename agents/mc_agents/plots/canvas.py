@@ -5,8 +5,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-# Okabe & Ito's colours stay apart in every common kind of colour blindness. Their yellow is too pale for lines.
+# Okabe & Ito's colours, which colour-blind readers can tell apart. Their yellow is too pale for lines.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, BLACK = COLOURS = (
     "#0072B2",
     "#D55E00",
@@ -38,7 +39,7 @@ class StandaloneFigure(Figure):
 
 def new_figure(width: float = 7.0, height: float = 4.2, title: str | None = None) -> Figure:
     """An empty figure to lay plots out in. It needs no display, and its size is in inches."""
-    figure = StandaloneFigure(figsize=(width, height), layout="constrained")
+    figure = StandaloneFigure(figsize=(width, height), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
     if title:
         figure.suptitle(title, parse_math=False)
     return figure
@@ -69,7 +70,7 @@ def add_grid(ax: Axes) -> None:
 
 def add_legend(ax: Axes, handles: list[Any], **options: Any) -> None:
     """A legend that shows labels as written: Matplotlib would typeset `$...$` and drop `_name`."""
-    defaults = {"loc": "best", "fontsize": "small", "edgecolor": "none"}
+    defaults: dict[str, Any] = {"loc": "best", "fontsize": "small", "edgecolor": "none"}
     legend = ax.legend(handles, ["label"] * len(handles), **defaults | options)
     for text, handle in zip(legend.get_texts(), handles, strict=True):
         text.set(text=handle.get_label(), parse_math=False, usetex=False)

@@ -1,0 +1,295 @@
+import subprocess
+import sys
+from io import BytesIO
+from types import SimpleNamespace
+
+import gymnasium as gym
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from mpl_toolkits.mplot3d import Axes3D
+from support import blackjack, chain, loops, stick_on_20
+
+from gym_mc import exact
+from mc_agents import UCB1, EpsilonGreedy, MCPrediction, OffPolicyMCPrediction, OnPolicyMC, ope, plots
+from mc_agents.experiments import testbed
+
+OPTIMAL = exact.solve(blackjack())
+HANDS = np.array(
+    [[[(total, card, ace) for card in range(1, 11)] for total in range(12, 22)] for ace in (1, 0)]
+)
+
+
+def learnt(episodes):
+    return OnPolicyMC(seed=0).learn(blackjack(), total_episodes=episodes)
+
+
+def legend_of(figure):
+    return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+
+
+def band_of(ax, index=0):
+    """The positions, and the band's low and high edges at each."""
+    x, y = ax.collections[index].get_paths()[0].vertices.T
+    return np.array([(each, y[x == each].min(), y[x == each].max()) for each in np.unique(x)]).T
+
+
+def chart_of(figure):
+    return np.ma.stack([mesh.get_array() for mesh in figure.axes[0].collections]).filled(np.nan)
+
+
+def comparison(timesteps=(10, 20, 30), optimum=0.5):
+    scores = {"rising": np.array([[0.0, 0.1, 0.2], [0.2, 0.3, 0.4]]), "flat": np.zeros((2, 3))}
+
+    def band(label):
+        return scores[label].mean(axis=0), scores[label].min(axis=0), scores[label].max(axis=0)
+
+    return SimpleNamespace(
+        env_id="Env-v0", timesteps=np.array(timesteps), scores=scores, band=band, optimum=optimum
+    )
+
+
+def clicks_report(**options):
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=2000)
+    log = ope.Log(
+        actions=actions, rewards=1.0 * (rng.random(2000) < 0.2 + 0.4 * actions), propensities=[0.5] * 2000
+    )
+    return ope.evaluate(log, [0.25, 0.75], **options)
+
+
+@pytest.fixture
+def heights(monkeypatch):
+    """The grids handed to Matplotlib's surfaces, which keep no public record of them."""
+    grids, draw = [], Axes3D.plot_surface
+
+    def record(ax, cards, totals, values, **style):
+        grids.append((cards, totals, values))
+        return draw(ax, cards, totals, values, **style)
+
+    monkeypatch.setattr(Axes3D, "plot_surface", record)
+    return grids
+
+
+FLAT_PLOTS = {
+    "strategy_chart": lambda **ax: plots.strategy_chart(learnt(300), OPTIMAL, **ax),
+    "value_errors": lambda **ax: plots.value_errors(learnt(300), OPTIMAL, **ax),
+    "learning_curves": lambda **ax: plots.learning_curves(comparison(), **ax),
+    "bandit_curves": lambda **ax: plots.bandit_curves(testbed(UCB1(), 5, 20, seed=0), **ax),
+    "regret_curves": lambda **ax: plots.regret_curves(testbed(UCB1(), 1, 20, seed=0), **ax),
+    "off_policy_intervals": lambda **ax: plots.off_policy_intervals(clicks_report(), 0.5, **ax),
+    "curve": lambda **ax: plots.curve([1, 2], [3, 4], **ax),
+}
+ALL_PLOTS = FLAT_PLOTS | {"value_surfaces": lambda: plots.value_surfaces(learnt(300))}
+
+
+@pytest.mark.parametrize("name", ALL_PLOTS)
+def test_a_plot_shows_in_a_notebook_and_leaves_matplotlib_as_it_was(name):
+    before = dict(mpl.rcParams), plt.get_fignums()
+    assert ALL_PLOTS[name]()._repr_png_().startswith(b"\x89PNG")
+    assert (dict(mpl.rcParams), plt.get_fignums()) == before
+
+
+@pytest.mark.parametrize("name", FLAT_PLOTS)
+def test_a_plot_draws_in_the_axes_given_and_returns_the_whole_figure(name):
+    figure = plots.new_figure()
+    other, ax = (part.add_subplot() for part in figure.subfigures(2))
+    assert FLAT_PLOTS[name](ax=ax) is figure
+    assert ax.has_data()
+    assert not other.has_data()
+
+
+def test_plotting_never_loads_pyplot():
+    script = (
+        "import sys; from mc_agents import plots; plots.curve([1], [2])._repr_png_();"
+        "assert 'matplotlib.pyplot' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_show_hands_the_figure_to_pyplot_once(monkeypatch):
+    shown = []
+    monkeypatch.setattr(plt, "show", lambda: shown.append((plt.gcf(), len(plt.get_fignums()))))
+    figure, others = plots.curve([1, 2], [3, 4]), len(plt.get_fignums())
+    figure.show()
+    figure.show()
+    plt.close(figure)
+    assert shown == [(figure, others + 1)] * 2
+
+
+@pytest.mark.parametrize("form", ["array", "tuple"])
+def test_surfaces_have_each_value_over_its_own_hand(heights, form):
+    figure = plots.value_surfaces(exact.solve(blackjack(observation=form)))
+    assert [ax.get_title() for ax in figure.axes] == ["Usable ace", "No usable ace"]
+    for (cards, totals, values), ace in zip(heights, (1, 0), strict=True):
+        hands = np.column_stack([totals.ravel(), cards.ravel(), [ace] * 100])
+        assert len(np.unique(hands, axis=0)) == 100
+        np.testing.assert_allclose(values.ravel(), OPTIMAL.state_value(hands))
+
+
+def test_unvisited_states_are_holes_in_the_surface_and_grey_in_the_chart(heights):
+    agent = learnt(300)
+    unvisited = ~agent.visit_counts(HANDS.reshape(-1, 3)).any(axis=1).reshape(2, 10, 10)
+    assert 0 < unvisited[0].sum() < 100
+    assert f"({unvisited[0].sum()} unvisited)" in plots.value_surfaces(agent).axes[0].get_title()
+    np.testing.assert_array_equal(np.isnan([values for *_, values in heights]), unvisited)
+    chart = plots.strategy_chart(agent, OPTIMAL)
+    np.testing.assert_array_equal(np.isnan(chart_of(chart)), unvisited)
+    assert legend_of(chart)[2] == "Unvisited"
+    assert legend_of(chart)[3].endswith(f"of {np.sum(~unvisited)}")
+
+
+def test_an_untrained_agent_has_no_surface():
+    ax = plots.value_surface(OnPolicyMC(env=blackjack())).axes[0]
+    assert not ax.collections
+    assert "100 unvisited" in ax.get_title()
+
+
+def test_a_state_whose_returns_all_had_no_weight_is_no_estimate(heights):
+    agent = OffPolicyMCPrediction(stick_on_20, seed=0).learn(blackjack(), total_episodes=300)
+    plots.value_surface(agent)
+    drawn = ~np.isnan(heights[0][2]).ravel()
+    hands = HANDS[1].reshape(-1, 3)
+    target_counts = agent.visit_counts(hands)[np.arange(100), [stick_on_20(hand) for hand in hands]]
+    assert agent.visit_counts(hands)[~drawn].any()
+    np.testing.assert_array_equal(drawn, target_counts > 0)
+
+
+def test_the_optimal_chart_is_the_books():
+    figure = plots.strategy_chart(OPTIMAL, OPTIMAL)
+    lowest_total_to_stick_on = 12 + chart_of(figure).sum(axis=1)
+    assert lowest_total_to_stick_on.tolist() == [[19, *[18] * 7, 19, 19], [17, 13, 13, 12, 12, 12, *[17] * 4]]
+    assert legend_of(figure) == ["Stick", "Hit", "Not optimal: 0 of 200"]
+
+
+def test_a_cross_marks_the_one_wrong_state():
+    def policy(hand):
+        return 0 if tuple(hand) == (16, 10, 0) else int(OPTIMAL.predict(hand)[0])
+
+    ax = plots.strategy_chart(policy, OPTIMAL).axes[0]
+    assert ax.lines[0].get_xydata().tolist() == [[ax.get_xticks()[-1], 16]]
+    assert ax.get_xticklabels()[-1].get_text() == "10"
+
+
+def test_gymnasiums_blackjack_is_charted_too():
+    agent = MCPrediction(stick_on_20, env=gym.make("Blackjack-v1"))
+    np.testing.assert_array_equal(chart_of(plots.strategy_chart(agent, OPTIMAL)), HANDS[..., 0] < 20)
+
+
+def test_errors_are_drawn_against_their_sample_counts():
+    agent = MCPrediction([1, 0], seed=0).learn(chain(3, last_reward=1.0), total_episodes=7)
+    truth = exact.evaluate(chain(3, last_reward=0.75), [1, 0])
+    ax = plots.value_errors(agent, truth).axes[0]
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), [[7, 0.25]] * 3)
+    assert ax.get_title() == "RMS error 0.25 over 3 state values"
+    ax = plots.value_errors(agent, truth, per_action=True).axes[0]
+    assert ax.get_title() == "RMS error 0.25 over 3 action values (3 unvisited)"
+
+
+def test_learning_curves_show_means_bands_and_the_optimum():
+    figure = plots.learning_curves(comparison())
+    ax = figure.axes[0]
+    assert legend_of(figure) == ["rising", "flat", "Optimum"]
+    np.testing.assert_allclose([line.get_ydata() for line in ax.lines], [[0.1, 0.2, 0.3], [0] * 3, [0.5] * 3])
+    np.testing.assert_allclose(band_of(ax), [[10, 20, 30], [0, 0.1, 0.2], [0.2, 0.3, 0.4]])
+    assert legend_of(plots.learning_curves(comparison(optimum=None))) == ["rising", "flat"]
+
+
+@pytest.mark.parametrize(
+    ("timesteps", "scale"), [((10, 100, 1000), "log"), ((10, 505, 1000), "linear"), ((0, 10, 1000), "linear")]
+)
+def test_the_axis_follows_the_spacing_of_the_timesteps(timesteps, scale):
+    assert plots.learning_curves(comparison(timesteps)).axes[0].get_xscale() == scale
+
+
+@pytest.mark.parametrize("measure", ["reward", "optimal_action", "regret"])
+def test_bandit_curves_have_95_percent_bands(measure):
+    results = [testbed(agent, 30, 40, seed=0) for agent in (UCB1(), EpsilonGreedy())]
+    figure = plots.regret_curves(results) if measure == "regret" else plots.bandit_curves(results, measure)
+    assert legend_of(figure) == [result.agent for result in results]
+    for index, result in enumerate(results):
+        mean, margin = getattr(result, measure), 1.96 * getattr(result, f"{measure}_error")
+        np.testing.assert_array_equal(figure.axes[0].lines[index].get_ydata(), mean)
+        np.testing.assert_allclose(
+            band_of(figure.axes[0], index), [result.steps, mean - margin, mean + margin]
+        )
+
+
+def test_labels_are_plain_text():
+    labels = [r"$\nonsense{$", "_private", "from $1 to $2"]
+    figure = plots.bandit_curves(dict.fromkeys(labels, testbed(UCB1(), 2, 5, seed=0)))
+    figure.savefig(BytesIO())
+    assert legend_of(figure) == labels
+
+
+def test_many_curves_all_look_different():
+    ax = plots.new_figure().add_subplot()
+    for height in range(20):
+        plots.curve([0, 1], height, ax=ax)
+    assert len({(line.get_color(), line.get_linestyle()) for line in ax.lines}) == 20
+
+
+def test_a_million_points_are_thinned_but_keep_their_start_ends_and_spikes():
+    x, y = np.arange(1, 1_000_001), np.random.default_rng(0).random(1_000_000)
+    y[[123_456, 777_777]] = 9, -9
+    ax = plots.curve(x, y, (y - 1, y + 1)).axes[0]
+    kept, heights = ax.lines[0].get_data()
+    assert len(kept) <= 4000
+    assert len(ax.collections[0].get_paths()[0]) <= 8010
+    assert {*range(1, 101), 123_457, 777_778, 1_000_000} <= set(kept)
+    np.testing.assert_array_equal(heights, y[kept.astype(int) - 1])
+
+
+def test_intervals_are_the_reports():
+    report = clicks_report(return_bounds=(0, 1))
+    ax = plots.off_policy_intervals(report, truth=0.5).axes[0]
+    assert [text.get_text().replace(" ", "_") for text in ax.get_yticklabels()] == [
+        each.name for each in report.estimates
+    ]
+    assert list(ax.lines[0].get_xdata()) == [each.value for each in report.estimates]
+    ends = [tuple(segment[:, 0]) for segment in ax.collections[0].get_segments()]
+    assert ends == [each.interval for each in report.estimates]
+    assert list(ax.lines[-1].get_xdata()) == [0.5, 0.5]
+    assert "trusted" not in ax.get_title()
+
+
+def test_an_unbounded_interval_ends_in_arrows_under_a_warning():
+    report = ope.evaluate(
+        ope.Log(actions=[0, 1, 1], rewards=[1, 0, 1], propensities=[0.001, 0.5, 0.5]), [0.8, 0.2]
+    )
+    assert report.interval == (-np.inf, np.inf)
+    ax = plots.off_policy_intervals(report).axes[0]
+    arrows = {line.get_marker(): line.get_xdata()[0] for line in ax.lines[1:]}
+    assert (arrows["<"], arrows[">"]) == ax.get_xlim()
+    assert "cannot be trusted" in ax.get_title()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: plots.value_surface(OnPolicyMC), TypeError, "not the class OnPolicyMC"),
+        (lambda: plots.value_surface(OnPolicyMC()), ValueError, "knows no spaces"),
+        (lambda: plots.value_surface(exact.solve(loops())), ValueError, "for Blackjack"),
+        (lambda: plots.value_surface(OPTIMAL, ax=plots.new_figure().gca()), TypeError, 'projection="3d"'),
+        (lambda: plots.value_surfaces(OPTIMAL, ax=plots.new_figure().gca()), TypeError, "two axes"),
+        (lambda: plots.strategy_chart(OnPolicyMC(env=loops())), ValueError, "for Blackjack"),
+        (lambda: plots.strategy_chart("basic"), ValueError, "A policy is"),
+        (lambda: plots.strategy_chart(OPTIMAL, blackjack()), TypeError, "exact.solve"),
+        (lambda: plots.strategy_chart(OPTIMAL, exact.solve(loops())), ValueError, "for Blackjack"),
+        (lambda: plots.value_errors(OPTIMAL, learnt(1)), TypeError, "an agent and an exact solution"),
+        (lambda: plots.value_errors(learnt(1), exact.solve(loops())), ValueError, "observation space"),
+        (lambda: plots.value_errors(learnt(1), exact.solve(blackjack(), 0.9)), ValueError, "gamma"),
+        (lambda: plots.value_errors(OnPolicyMC(env=blackjack()), OPTIMAL), ValueError, "call learn"),
+        (lambda: plots.learning_curves(OPTIMAL), TypeError, "experiments.compare"),
+        (lambda: plots.regret_curves(UCB1()), TypeError, "experiments.testbed"),
+        (lambda: plots.regret_curves({}), ValueError, "no results"),
+        (lambda: plots.bandit_curves([], "loss"), ValueError, "one of reward"),
+        (lambda: plots.off_policy_intervals(OPTIMAL), TypeError, "ope.evaluate"),
+        (lambda: plots.curve([1, 2], [1, 2, 3]), ValueError, "one length"),
+        (lambda: plots.curve([1], [1], ax=plots.new_figure()), TypeError, "Axes, not"),
+    ],
+)
+def test_the_wrong_input_gets_a_clear_error(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
