@@ -31,10 +31,11 @@ from mc_agents.plots.estimates import require_values, sample_counts, state_value
 _CARDS, _TOTALS = np.meshgrid(np.arange(1, 11), np.arange(12, 22))
 _CARD_NAMES = ["A", *map(str, range(2, 11))]
 _PANELS = {True: "Usable ace", False: "No usable ace"}
+_HANDS = np.array([(total, card, ace) for ace in _PANELS for total in _TOTALS[:, 0] for card in _CARDS[0]])
 _ACTION_COLOURS = {"Stick": ORANGE, "Hit": SKY}
 # In the chart, the hands without a usable ace stand this many columns to the right of those with one.
 _PANEL_OFFSET = 10.6
-_TITLE_HEIGHT = 0.93
+_TITLE_HEIGHT = 0.97
 _TIE = 1e-9
 
 
@@ -48,12 +49,14 @@ def value_surface(source: Agent | Solution, usable_ace: bool = False, ax: Axes |
     """
     require_values(source)
     _blackjack_indexers(source)
-    values = state_values(source, _hands(usable_ace)).reshape(_CARDS.shape)
+    both = state_values(source, _HANDS).reshape(2, *_CARDS.shape)
+    values = both[0 if usable_ace else 1]
     space: Any = new_figure(4.8, 4.2).add_subplot(projection="3d") if ax is None else ax
     if getattr(space, "name", None) != "3d":
         raise TypeError(f'A surface needs axes made with projection="3d", not {kind_of(ax)}.')
     known = ~np.isnan(values)
-    low, high = values[known].min(initial=-1), values[known].max(initial=1)
+    # One scale serves both surfaces, so that they can be compared.
+    low, high = np.nanmin(both, initial=-1), np.nanmax(both, initial=1)
     if known.any():
         style = {"cmap": "viridis", "vmin": low, "vmax": high}
         space.plot_surface(_CARDS, _TOTALS, values, edgecolor="white", linewidth=0.25, **style)
@@ -101,13 +104,12 @@ def strategy_chart(policy: Any, optimal: Solution | None = None, ax: Axes | None
     """
     if optimal is not None and not isinstance(optimal, Solution):
         raise TypeError(f"optimal must be the result of exact.solve(env), not {kind_of(optimal)}.")
-    hands = np.concatenate([_hands(usable_ace) for usable_ace in _PANELS])
-    actions = _actions(policy, hands)
-    mistakes = None if optimal is None else _mistakes(actions, hands, optimal)
+    actions = _actions(policy)
+    mistakes = None if optimal is None else _mistakes(actions, optimal)
 
     ax = flat_axes(ax, 7.5, 4.6)
     colours = ListedColormap(list(_ACTION_COLOURS.values())).with_extremes(bad=PALE_GREY)
-    columns = hands[:, 1] + _PANEL_OFFSET * (1 - hands[:, 2])
+    columns = _HANDS[:, 1] + _PANEL_OFFSET * (1 - _HANDS[:, 2])
     panels = zip(_PANELS.values(), columns.reshape(2, 10, 10), actions.reshape(2, 10, 10), strict=True)
     for name, x, cells in panels:
         ax.pcolormesh(x, _TOTALS, cells, cmap=colours, vmin=0, vmax=1, edgecolor="white", linewidth=0.5)
@@ -117,17 +119,13 @@ def strategy_chart(policy: Any, optimal: Solution | None = None, ax: Axes | None
         handles.append(Patch(color=PALE_GREY, label="Unvisited"))
     if mistakes is not None:
         label = f"Not optimal: {mistakes.sum()} of {np.sum(~np.isnan(actions))}"
-        handles += ax.plot(columns[mistakes], hands[mistakes, 0], "x", color=BLACK, mew=1.5, label=label)
+        handles += ax.plot(columns[mistakes], _HANDS[mistakes, 0], "x", color=BLACK, mew=1.5, label=label)
     ax.set_xticks(np.unique(columns), _CARD_NAMES * 2)
     ax.set(yticks=_TOTALS[:, 0], ylim=(11.5, 22.5), xlabel="Dealer shows", ylabel="Player's total")
     ax.tick_params(length=0, labelsize="small")
     ax.spines[:].set_visible(False)
     add_legend(ax, handles, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=4, columnspacing=1)
     return figure_of(ax)
-
-
-def _hands(usable_ace: bool) -> Any:
-    return np.column_stack([_TOTALS.ravel(), _CARDS.ravel(), np.full(_CARDS.size, int(bool(usable_ace)))])
 
 
 def _blackjack_indexers(source: object) -> tuple[Indexer, Indexer]:
@@ -141,15 +139,15 @@ def _blackjack_indexers(source: object) -> tuple[Indexer, Indexer]:
     return table_indexers(*spaces)
 
 
-def _actions(policy: Any, hands: Any) -> Floats:
+def _actions(policy: Any) -> Floats:
     """The action in each hand, or NaN where the agent has learnt none."""
     observations, actions = _blackjack_indexers(policy)
-    chosen = policy_table(policy, observations, actions, observations.indices(hands)).argmax(axis=1)
+    chosen = policy_table(policy, observations, actions, observations.indices(_HANDS)).argmax(axis=1)
     is_learnt = isinstance(policy, Agent) and not isinstance(policy, PredictionAgent)
-    return np.where(sample_counts(policy, hands) > 0 if is_learnt else True, chosen, np.nan)
+    return np.where(sample_counts(policy, _HANDS) > 0 if is_learnt else True, chosen, np.nan)
 
 
-def _mistakes(actions: Floats, hands: Any, optimal: Solution) -> Any:
+def _mistakes(actions: Floats, optimal: Solution) -> Any:
     _blackjack_indexers(optimal)
-    stick, hit = optimal.action_values(hands).T
+    stick, hit = optimal.action_values(_HANDS).T
     return ((actions == 0) & (hit > stick + _TIE)) | ((actions == 1) & (stick > hit + _TIE))

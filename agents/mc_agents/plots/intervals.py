@@ -44,6 +44,7 @@ def off_policy_intervals(
     title = f"Effective sample size {report.effective_sample_size:,.0f} of {report.n_episodes:,}"
     ax.set_title(title if report.trustworthy else f"These estimates cannot be trusted\n{title}")
     ax.set(xlim=(left, right), ylim=(len(rows) - 0.5, -0.5), xlabel="Mean return")
+    ax.locator_params("x", nbins=5)
     add_grid(ax)
     add_legend(ax, handles, loc="center left", bbox_to_anchor=(1.02, 0.5))
     return figure_of(ax)
