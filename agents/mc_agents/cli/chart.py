@@ -1,0 +1,48 @@
+"""A Blackjack strategy as text."""
+
+from typing import Any
+
+from gymnasium.envs.toy_text import BlackjackEnv
+from rich.text import Text
+
+from gym_mc import BlackjackInfiniteEnv
+from gym_mc.exact import Solution
+from gym_mc.known import Env
+
+LEGEND = "Rows: player's total. Columns: dealer's card. S stick, H hit, * not optimal."
+
+_TOTALS, _DEALER_CARDS, _USABLE_ACE = range(21, 11, -1), range(1, 11), (0, 1)
+_LETTERS, _COLOURS = "SH", ("blue", "yellow")
+
+
+def is_blackjack(env: Env) -> bool:
+    """Whether a chart can show this environment's policies."""
+    return isinstance(env.unwrapped, BlackjackInfiniteEnv | BlackjackEnv)
+
+
+def mistakes(policy: Any, optimal: Solution) -> set[tuple[int, int, int]]:
+    """The cells of the chart in which the policy's action is not the optimal one."""
+    hands = [(total, card, ace) for total in _TOTALS for card in _DEALER_CARDS for ace in _USABLE_ACE]
+    return {hand for hand in hands if _action(policy, hand) != _action(optimal, hand)}
+
+
+def strategy_chart(policy: Any, optimal: Solution) -> Text:
+    """Hard and soft hands side by side, with a star on each action that is not optimal."""
+    wrong = mistakes(policy, optimal)
+    cards = "".join(f"{'A' if card == 1 else card:>2} " for card in _DEALER_CARDS)
+    chart = Text(f"{'No usable ace':>19}{'Usable ace':>34}\n", no_wrap=True)
+    chart.append(f"     {cards}       {cards}", style="dim")
+    for total in _TOTALS:
+        chart.append("\n")
+        for ace in _USABLE_ACE:
+            chart.append(f"{'  ' * ace}{total:>4} ", style="dim")
+            for card in _DEALER_CARDS:
+                hand = total, card, ace
+                action = _action(policy, hand)
+                mark, style = ("*", "bold reverse") if hand in wrong else (" ", _COLOURS[action])
+                chart.append(" ").append(_LETTERS[action] + mark, style=style)
+    return chart
+
+
+def _action(policy: Any, hand: tuple[int, int, int]) -> int:
+    return int(policy.predict(hand, deterministic=True)[0])

@@ -1,0 +1,91 @@
+"""The arguments that commands share, and what their text means."""
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from gym_mc.known import Env
+
+EnvId = Annotated[
+    str, typer.Argument(metavar="ENV", help="A registered id, such as BlackjackInfinite-v0, or MODULE:ID.")
+]
+EnvOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--env-option", "-e", metavar="KEY=VALUE", help="An argument of the environment. Repeatable."
+    ),
+]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Fixes the result.")]
+Gamma = Annotated[float, typer.Option(help="The discount of the returns reported.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
+ShowValues = Annotated[bool, typer.Option("--values", help="List every observation's action and values.")]
+EvalEpisodes = Annotated[
+    int, typer.Option(min=2, metavar="N", help="Episodes to score a policy on, where there is no model.")
+]
+
+_CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
+_OPTION = re.compile(r"(\w+)=(.*)", re.DOTALL)
+_NUMBER = r"(\d+(?:\.\d+)?(?:e-?\d+)?)"
+
+
+@dataclass(frozen=True)
+class LinearSchedule:
+    """What `START..END` means."""
+
+    start: float
+    end: float
+
+    def __call__(self, progress_remaining: float) -> float:
+        return self.start * progress_remaining + self.end * (1 - progress_remaining)
+
+
+def parse_value(text: str) -> Any:
+    """A Python literal, true, false or none in any case, a schedule, or else the text itself."""
+    if ends := re.fullmatch(rf"{_NUMBER}\.\.{_NUMBER}", text):
+        return LinearSchedule(*map(float, ends.groups()))
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return _CONSTANTS.get(text.lower(), text)
+
+
+def parse_options(words: Iterable[str] | None) -> dict[str, Any]:
+    """Turn KEY=VALUE words into keyword arguments."""
+    options = {}
+    for word in words or ():
+        if not (option := _OPTION.fullmatch(word)):
+            raise ValueError(f"Expected KEY=VALUE, not {word!r}.")
+        if option[1] in options:
+            raise ValueError(f"{option[1]} is given twice.")
+        options[option[1]] = parse_value(option[2])
+    return options
+
+
+def group_by_agent(words: Iterable[str]) -> list[list[str]]:
+    """Split words into lists of an agent's name and the KEY=VALUE words after it."""
+    groups: list[list[str]] = []
+    for word in words:
+        if not _OPTION.fullmatch(word):
+            groups.append([])
+        elif not groups:
+            raise ValueError(f"{word} follows no agent's name. For the environment, write -e {word}.")
+        groups[-1].append(word)
+    return groups
+
+
+def make_env(env_id: str, words: Iterable[str] | None) -> "Env":
+    """The environment with this id and these KEY=VALUE arguments."""
+    import gymnasium
+
+    import gym_mc  # noqa: F401  (registers the environments)
+
+    options = parse_options(words)
+    try:
+        return gymnasium.make(env_id, **options)
+    except (LookupError, AssertionError, AttributeError) as error:  # how Gymnasium's own refuse a bad value
+        raise ValueError(f"{env_id} cannot be made with {options}: {error!r}") from error

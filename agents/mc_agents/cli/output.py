@@ -1,0 +1,65 @@
+"""Results go to stdout. Progress, and whatever else is printed meanwhile, goes to stderr."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from gym_mc.known import Env
+    from mc_agents import Agent
+
+_BAR_STAGES = 200
+
+
+def aside() -> redirect_stdout[Any]:
+    """Keeps what agents and environments print out of the result."""
+    return redirect_stdout(sys.stderr)
+
+
+def show(*parts: "RenderableType") -> None:
+    """Print each part on its own lines. Text is never read as markup."""
+    from rich.console import Console
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, str))
+
+
+def show_json(result: dict[str, Any]) -> None:
+    """Print strict JSON, with null for a number that is not finite."""
+    text = json.dumps(result, default=lambda array: array.tolist())
+    typer.echo(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2))
+
+
+def learn_with_bar(
+    agent: "Agent", env: "Env", amount: int, unit: Literal["timesteps", "episodes"], label: str
+) -> float:
+    """Learn under a progress bar. Returns the seconds taken, without those spent compiling."""
+    from mc_agents.experiments.display import progress
+
+    stages = agent.learn_in_stages(env, [amount * i // _BAR_STAGES for i in range(_BAR_STAGES + 1)], unit)
+    with progress(label, amount) as advance_to:
+        next(stages)  # a stage of nothing, in which the driver compiles
+        start = time.perf_counter()
+        for count in stages:
+            advance_to(count)
+        return time.perf_counter() - start
+
+
+def numbers(values: Iterable[float]) -> str:
+    """Values side by side, to four places."""
+    return " ".join(f"{value:.4f}" for value in values)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table."""
+    from mc_agents.experiments.display import table
+
+    show(table(headings, rows))
