@@ -7,14 +7,19 @@ from typing import Annotated, Any
 
 import typer
 
+from mc_agents.cli.compare import compare
 from mc_agents.cli.demo import demo
+from mc_agents.cli.evaluate import evaluate
+from mc_agents.cli.figures import figures
 from mc_agents.cli.ope import ope
+from mc_agents.cli.solve import solve
+from mc_agents.cli.train import train
 
 # Typer does not export the base of its usage errors, and its home differs between releases.
 _UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(add_completion=False, rich_markup_mode="markdown", pretty_exceptions_enable=False)
-for command in (demo, ope):
+for command in (demo, train, evaluate, solve, compare, ope, figures):
     app.command()(command)
 
 

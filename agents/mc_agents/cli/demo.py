@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mc_agents.cli.options import AsJson, Seed, make_env
-from mc_agents.cli.output import learn_with_bar, show, show_json, show_table
+from mc_agents.cli.output import learn_with_bar, show, show_json
 
 
 def demo(
@@ -22,6 +22,7 @@ def demo(
     from gym_mc import exact
     from mc_agents import MCExploringStarts, OffPolicyMC, OnPolicyMC
     from mc_agents.cli.chart import LEGEND, mistakes, strategy_chart
+    from mc_agents.experiments.display import table
     from mc_agents.settings import whole_number
 
     episodes = whole_number("--episodes", episodes, low=1)
@@ -51,5 +52,4 @@ def demo(
     if as_json:
         show_json({"episodes": episodes, "seed": seed, "optimum": optimal.mean_return, "agents": results})
     else:
-        show(LEGEND, "")
-        show_table(["Agent", "Exact mean return", "Optimum", "Wrong of 200", "Episodes/s"], rows)
+        show(LEGEND, "", table(["Agent", "Exact mean return", "Optimum", "Wrong of 200", "Episodes/s"], rows))

@@ -27,6 +27,9 @@ ShowValues = Annotated[bool, typer.Option("--values", help="List every observati
 EvalEpisodes = Annotated[
     int, typer.Option(min=2, metavar="N", help="Episodes to score a policy on, where there is no model.")
 ]
+EvalMaxSteps = Annotated[
+    int, typer.Option(min=1, metavar="N", help="Where scoring cuts an episode that might never end.")
+]
 
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 _OPTION = re.compile(r"(\w+)=(.*)", re.DOTALL)

@@ -3,7 +3,6 @@
 import json
 import sys
 import time
-from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -34,7 +33,7 @@ def show(*parts: "RenderableType") -> None:
 
 def show_json(result: dict[str, Any]) -> None:
     """Print strict JSON, with null for a number that is not finite."""
-    text = json.dumps(result, default=lambda array: array.tolist())
+    text = json.dumps(result)
     typer.echo(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2))
 
 
@@ -51,15 +50,3 @@ def learn_with_bar(
         for count in stages:
             advance_to(count)
         return time.perf_counter() - start
-
-
-def numbers(values: Iterable[float]) -> str:
-    """Values side by side, to four places."""
-    return " ".join(f"{value:.4f}" for value in values)
-
-
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print a table."""
-    from mc_agents.experiments.display import table
-
-    show(table(headings, rows))

@@ -1,0 +1,104 @@
+"""`gym-mc compare`: learning curves of several agents on one budget."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mc_agents.cli.options import (
+    AsJson,
+    EnvId,
+    EnvOptions,
+    EvalEpisodes,
+    EvalMaxSteps,
+    Gamma,
+    group_by_agent,
+    make_env,
+)
+from mc_agents.cli.output import aside, show, show_json
+
+if TYPE_CHECKING:
+    from gym_mc.known import Env
+
+_AGENTS_HELP = (
+    "Our agents or Stable-Baselines3's (PPO, DQN, A2C, ...), each followed by its own KEY=VALUE options. "
+    "The word defaults, or no agent at all, stands for ours that suit the environment."
+)
+
+
+def compare(
+    env_id: EnvId,
+    agents: Annotated[
+        list[str] | None, typer.Argument(metavar="[AGENT [KEY=VALUE]...]...", help=_AGENTS_HELP)
+    ] = None,
+    env_options: EnvOptions = None,
+    timesteps: Annotated[float, typer.Option(metavar="N", help="Each run's budget.")] = 100_000,
+    seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Runs of each agent.")] = 5,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The first seed.")] = 0,
+    points: Annotated[int, typer.Option(min=1, metavar="N", help="Scores on each curve.")] = 20,
+    gamma: Gamma = 1.0,
+    eval_episodes: EvalEpisodes = 100,
+    eval_max_steps: EvalMaxSteps = 1000,
+    jobs: Annotated[int, typer.Option(metavar="N", help="Worker processes; -1 for one on each core.")] = 1,
+    out: Annotated[Path | None, typer.Option(help="A folder that keeps finished runs for next time.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write every curve to this file.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the curves in this PNG, SVG or PDF file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare agents, ours and Stable-Baselines3's, on the same number of timesteps.
+
+    Example: `gym-mc compare BlackjackInfinite-v0 MCUCB OnPolicyMC epsilon=0.05 PPO`
+    """
+    from mc_agents import experiments
+    from mc_agents.experiments.learners import unique
+    from mc_agents.experiments.storage import check_writable
+    from mc_agents.files import replacing
+
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {plot}.")
+    with aside():
+        env = make_env(env_id, env_options)
+        factories = unique(_entries(agents or ["defaults"], env))
+        for path in filter(None, (csv, plot)):
+            check_writable(path)
+        result = experiments.compare(
+            env,
+            factories,
+            timesteps,
+            range(seed, seed + seeds),
+            points=points,
+            gamma=gamma,
+            eval_episodes=eval_episodes,
+            eval_max_steps=eval_max_steps,
+            n_jobs=jobs,
+            output=out,
+            progress_bar=True,
+        )
+    if as_json:
+        show_json(result.to_dict())
+    else:
+        show(result)
+    if csv:
+        result.to_csv(csv)
+    if plot:
+        with replacing(plot) as file:
+            result.plot().savefig(file, format=plot.suffix[1:])
+
+
+def _entries(words: list[str], env: "Env") -> Iterator[tuple[str, Any]]:
+    from mc_agents.cli.policies import agent_options
+    from mc_agents.experiments.learners import default_agents, factory_for
+
+    for name, *settings in group_by_agent(words):
+        if name == "defaults":
+            if settings:
+                raise ValueError(
+                    f"defaults takes no options, so {settings[0]} needs an agent's name before it."
+                )
+            yield from default_agents(env).items()
+            continue
+        options = agent_options(settings, env)
+        if "verbose" in options:  # a worker process would print in the middle of the result
+            raise ValueError("compare shows its own progress, and takes no verbose=.")
+        yield " ".join([name, *settings]), factory_for(name, **options)

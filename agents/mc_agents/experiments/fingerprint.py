@@ -1,0 +1,84 @@
+"""A hash of settings that is the same in every process, and changes when a user's function does."""
+
+import dis
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from pickle import PicklingError
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from joblib.hashing import NumpyHasher
+
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_OWN_PACKAGES = {"gym_mc", "mc_agents"}
+
+
+def fingerprint(value: Any) -> str:
+    """Hash anything that could be sent to a worker. Nothing is ever unpickled."""
+    try:
+        return str(_Hasher("sha256").hash(value))
+    except (PicklingError, TypeError) as error:
+        raise TypeError(
+            f"These settings cannot be told from others, so runs cannot be kept: {error}"
+        ) from None
+
+
+class _Hasher(NumpyHasher):  # type: ignore[misc]
+    """Pickle knows code by name alone, which would make every lambda the same."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is not tuple and isinstance(value, FunctionType | CodeType | ModuleType | type | property):
+            # Given as state, a description may lead back to the value that it describes.
+            return tuple, (), _description(value)
+        if isinstance(value, staticmethod | classmethod):
+            return tuple, (), [value.__func__]
+        return NotImplemented
+
+
+def _description(value: Any) -> list[Any]:
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_consts, value.co_names]
+    if isinstance(value, property):
+        return [value.fget]
+    module = value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
+    version = _library_version(module)
+    parts = [module, getattr(value, "__qualname__", ""), version]
+    if isinstance(value, FunctionType):
+        parts += [value.__code__, value.__defaults__, value.__kwdefaults__, list(_enclosed(value))]
+        if version is None:
+            parts.append({name: value.__globals__.get(name) for name in _global_names(value.__code__)})
+    elif version is None:
+        members = vars(value).items()
+        parts.append(getattr(value, "__bases__", ()))
+        parts.append({name: member for name, member in members if _is_authored(name, member)})
+    return parts
+
+
+def _library_version(module: str) -> str | None:
+    """The version that stands for an installed module's code, or None for code that a user may edit."""
+    name = module.partition(".")[0]
+    package = sys.modules.get(name)
+    folders = Path(getattr(package, "__file__", None) or "").parts
+    if name in sys.stdlib_module_names or name in _OWN_PACKAGES or _LIBRARY_FOLDERS.intersection(folders):
+        return str(getattr(package, "__version__", ""))
+    return None
+
+
+def _is_authored(name: str, member: Any) -> bool:
+    """Whether a member of a class or module is more than Python's own bookkeeping."""
+    return isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+
+
+def _enclosed(function: FunctionType) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # the variable has no value yet
+            yield cell.cell_contents
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)

@@ -1,0 +1,58 @@
+"""Finished runs on disk: one JSON file each, named by the fingerprint of its settings."""
+
+import inspect
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from mc_agents.experiments.runs import Run, Task
+from mc_agents.files import replacing
+
+FORMAT = "gym-mc run"
+VERSION = 1
+
+
+def check_writable(path: Path) -> None:
+    """Raise now the error that writing this file would raise after a long run. Parent folders are made."""
+    try:
+        if path.is_dir():
+            raise IsADirectoryError(0, "It is a folder")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise OSError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def run_path(folder: Path, task: Task, learner: Any) -> Path:
+    """Where a task's run is kept. `learner` shows the settings that its factory read from elsewhere."""
+    from mc_agents.experiments.fingerprint import fingerprint
+
+    names = inspect.signature(type(learner)).parameters.keys() - {"env", "policy", "seed"}
+    settings = {name: getattr(learner, name, None) for name in names}
+    with task.make_env() as env:
+        key = fingerprint([VERSION, version("gym-mc"), task, env, type(learner), settings])
+    return folder / f"run-{key[:32]}.json"
+
+
+def write_run(path: Path, label: str, task: Task, run: Run) -> None:
+    """Keep a run. The label, seed and timesteps are for people who read the file."""
+    header = {"format": FORMAT, "version": VERSION, "key": path.stem}
+    about = {"label": label, "seed": task.seed, "timesteps": task.timesteps}
+    with replacing(path) as file:
+        file.write(json.dumps(header | about | {"run": asdict(run)}).encode())
+
+
+def read_run(path: Path, task: Task) -> Run | None:
+    """The run kept there, or None if it is missing, damaged or another's."""
+    with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+        kept = json.loads(path.read_bytes())
+        run = Run(**kept["run"])
+        curves = [list(map(float, curve)) for curve in (run.scores, run.regret, run.seconds)]
+        whole = all(len(curve) == len(task.timesteps) for curve in curves)
+        if whole and (kept["format"], kept["version"], kept["key"]) == (FORMAT, VERSION, path.stem):
+            return run
+    return None
