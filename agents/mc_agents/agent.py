@@ -149,7 +149,7 @@ class Agent(Reporting):
         """
         states = self._states(observation)
         actions = self._greedy_actions(states) if deterministic else self._ask(sampled_actions, states)
-        return self.tables.actions.elements(actions), None
+        return self.tables.actions.elements(actions)[()], None
 
     def state_value(self, observation: Any) -> Any:
         """The estimated return from an observation."""

@@ -40,6 +40,11 @@ class FiniteMDPEnv(gym.Env[Any, Any]):
         """The table, checked and read-only."""
         return self._model
 
+    @property
+    def start_states(self) -> list[int]:
+        """The states in which an episode can call for an action, which exploring starts cover."""
+        return list(self._model.decision_states.tolist())
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:

@@ -17,6 +17,8 @@ from gym_mc import FiniteMDPEnv, exact
 from mc_agents import MCUCB, MCExploringStarts, MCPrediction, OffPolicyMC, OffPolicyMCPrediction, OnPolicyMC
 
 HANDS = np.array([(total, card, ace) for total in range(12, 22) for card in range(1, 11) for ace in (0, 1)])
+# Soft 21 mixes naturals with drawn hands, in shares that depend on the policy that is followed.
+PLAIN_HANDS = HANDS[(HANDS[:, 0] < 21) | (HANDS[:, 2] == 0)]
 STATES = np.arange(3)
 
 
@@ -48,11 +50,15 @@ def test_first_and_every_visit_differ_on_a_revisited_state(first_visit, expected
 def test_prediction_converges_on_blackjack(make, policy):
     env = blackjack()
     agent, truth = make(policy, seed=1).learn(env, 5_000_000), exact.evaluate(env, policy)
-    assert_within_errors(agent.state_value(HANDS), truth.state_value(HANDS), agent.state_value_error(HANDS))
-    tried = agent.visit_counts(HANDS) > 0
-    assert tried.sum() >= 200
-    errors = agent.standard_errors(HANDS)
-    assert_within_errors(agent.action_values(HANDS)[tried], truth.action_values(HANDS)[tried], errors[tried])
+    assert_within_errors(
+        agent.state_value(PLAIN_HANDS), truth.state_value(PLAIN_HANDS), agent.state_value_error(PLAIN_HANDS)
+    )
+    tried = agent.visit_counts(PLAIN_HANDS) > 0
+    assert tried.sum() >= len(PLAIN_HANDS)
+    errors = agent.standard_errors(PLAIN_HANDS)
+    assert_within_errors(
+        agent.action_values(PLAIN_HANDS)[tried], truth.action_values(PLAIN_HANDS)[tried], errors[tried]
+    )
 
 
 @both_drivers
@@ -110,15 +116,15 @@ def test_control_nears_the_optimal_blackjack_policy(make, env_id):
 
 def test_off_policy_control_estimates_the_optimal_values():
     agent = OffPolicyMC(seed=0).learn(blackjack(), total_episodes=20_000_000)
-    truth = exact.solve(blackjack()).action_values(HANDS)
-    assert_within_errors(agent.action_values(HANDS), truth, agent.standard_errors(HANDS))
+    truth = exact.solve(blackjack()).action_values(PLAIN_HANDS)
+    assert_within_errors(agent.action_values(PLAIN_HANDS), truth, agent.standard_errors(PLAIN_HANDS))
 
 
 def test_standard_errors_are_calibrated():
-    truth = exact.evaluate(blackjack(), stick_on_20).state_value(HANDS)
+    truth = exact.evaluate(blackjack(), stick_on_20).state_value(PLAIN_HANDS)
     for make in MCPrediction, OffPolicyMCPrediction:
         agent = make(stick_on_20, seed=0).learn(blackjack(), 3_000_000)
-        z = (agent.state_value(HANDS) - truth) / agent.state_value_error(HANDS)
+        z = (agent.state_value(PLAIN_HANDS) - truth) / agent.state_value_error(PLAIN_HANDS)
         assert np.mean(z**2) == pytest.approx(1, abs=4 * np.sqrt(2 / len(z)))
 
 
@@ -181,6 +187,14 @@ def test_exploring_starts_sample_all_400_pairs_and_no_others(wrap, starts):
     agent = MCExploringStarts(starts=starts, seed=0).learn(wrap(blackjack()), total_episodes=30_000)
     assert (agent.visit_counts(HANDS) > 0).all()
     assert np.count_nonzero(agent.tables.Q["count"]) == 400
+
+
+def test_exploring_starts_find_the_states_of_an_environment_that_lists_none():
+    env = stepped(chain(6))
+    env.start_states = None
+    counts = MCExploringStarts(seed=0).learn(env, total_episodes=1200).visit_counts(np.arange(6))
+    # Each state is visited by the episodes that start in it or before it.
+    assert np.diff(counts.sum(axis=1)) == pytest.approx(180, abs=4.5 * np.sqrt(1200 * 0.1 * 0.9) / 6 + 10)
 
 
 def test_uniform_starts_are_uniform():

@@ -3,6 +3,7 @@ import tracemalloc
 import gymnasium as gym
 import numpy as np
 import pytest
+from support import assert_within_errors
 
 from mc_agents import IMED, KLUCB, UCB1, EpsilonGreedy, GradientBandit, OnPolicyMC, Thompson
 from mc_agents.experiments import lai_robbins_rate, testbed, ucb1_bound
@@ -12,14 +13,12 @@ REWARD_TOLERANCE, SHARE_TOLERANCE = 0.05, 0.05
 
 
 @pytest.mark.parametrize(
-    ("epsilon", "reward", "optimal"), [(0, 1.05, 0.36), (0.01, 1.31, 0.54), (0.1, 1.41, 0.82)]
+    ("epsilon", "reward", "optimal"), [(0, 1.05, 0.36), (0.01, 1.31, 0.60), (0.1, 1.41, 0.82)]
 )
 def test_figure_2_2(epsilon, reward, optimal):
     result = testbed(EpsilonGreedy(epsilon=epsilon), runs=4000, seed=0)
     assert result.reward[-50:].mean() == pytest.approx(reward, abs=REWARD_TOLERANCE)
-    assert result.optimal_action[-1] == pytest.approx(
-        optimal, abs=SHARE_TOLERANCE + result.optimal_action_error[-1]
-    )
+    assert result.optimal_action[-1] == pytest.approx(optimal, abs=SHARE_TOLERANCE)
 
 
 @pytest.mark.parametrize(
@@ -35,9 +34,23 @@ def test_figure_2_2(epsilon, reward, optimal):
     ids=repr,
 )
 def test_figures_2_3_and_2_5(agent, shift, optimal):
-    assert testbed(agent, seed=0, shift=shift).optimal_action[-1] == pytest.approx(
+    assert testbed(agent, runs=6000, seed=0, shift=shift).optimal_action[-1] == pytest.approx(
         optimal, abs=SHARE_TOLERANCE
     )
+
+
+def test_a_small_epsilon_agrees_with_a_plain_numpy_testbed():
+    """It is the source of the 60% above, where reading the book's figure by eye gives only 54%."""
+    rng, runs = np.random.default_rng(0), np.arange(4000)
+    means = rng.standard_normal((len(runs), 10))
+    values, pulls = 1e-12 * rng.random(means.shape), np.zeros(means.shape)
+    for _ in range(1000):
+        arms = np.where(rng.random(len(runs)) < 0.01, rng.integers(10, size=len(runs)), values.argmax(axis=1))
+        pulls[runs, arms] += 1
+        values[runs, arms] += (rng.normal(means[runs, arms]) - values[runs, arms]) / pulls[runs, arms]
+    result = testbed(EpsilonGreedy(epsilon=0.01), runs=len(runs), seed=0)
+    error = np.sqrt(2) * result.optimal_action_error[-1]
+    assert result.optimal_action[-1] == pytest.approx(np.mean(arms == means.argmax(axis=1)), abs=4 * error)
 
 
 def test_figure_2_4():
@@ -73,9 +86,10 @@ def test_ucb1_regret_stays_under_its_bound_and_grows_as_log_n():
     means = [0.9, 0.6]
     result = testbed(UCB1(), runs=40, steps=1_000_000, seed=0, means=means, rewards="bernoulli")
     assert (result.regret < ucb1_bound(means, result.steps)).all()
-    # In the limit UCB1 pulls a worse arm 2 ln n / Δ² times.
-    decades = np.diff(result.regret[[9_999, 99_999, 999_999]])
-    assert decades == pytest.approx(2 * np.log(10) / 0.3, rel=0.3)
+    # The worse arm is pulled until its bonus exceeds the better one's by the gap: about 2 ln n / Δ² times.
+    n = np.array([10**4, 10**5, 10**6])
+    expected = 0.3 * 2 * np.log(n) / (0.3 + np.sqrt(2 * np.log(n) / n)) ** 2
+    assert_within_errors(result.regret[n - 1], expected, result.regret_error[n - 1])
 
 
 def test_the_bounds_worked_by_hand():

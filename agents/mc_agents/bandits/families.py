@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from gymnasium.vector import VectorEnv
-
 from gym_mc.jit import inline
 from mc_agents.bandits.base import BanditAgent
+from mc_agents.drivers.attributes import env_attribute
 from mc_agents.rules.base import NO_ACTION, Learner
 from mc_agents.rules.confidence import WIDTH_FIELD, average_and_narrow
 from mc_agents.rules.estimates import UNSET
@@ -70,17 +69,7 @@ class FamilyAgent(BanditAgent):
     def set_env(self, env: Any) -> None:
         super().set_env(env)
         if self.rewards is None and not self.tables.V["count"].any():
-            self.rewards = "bernoulli" if _declares_bernoulli(self.env.unwrapped) else "gaussian"
-
-
-def _declares_bernoulli(env: Any) -> bool:
-    if hasattr(env, "get_attr"):  # a vector of separate environments
-        # Asking a worker process for an attribute that it lacks would end it.
-        if isinstance(env, VectorEnv):
-            has_family = env.call("has_wrapper_attr", "rewards")
-        else:
-            has_family = [env.has_attr("rewards")]
-        family = env.get_attr("rewards")[0] if all(has_family) else None
-    else:
-        family = getattr(env, "rewards", None)
-    return isinstance(family, str) and family == "bernoulli"
+            declared = env_attribute(self.env, "rewards")
+            self.rewards = (
+                "bernoulli" if isinstance(declared, str) and declared == "bernoulli" else "gaussian"
+            )

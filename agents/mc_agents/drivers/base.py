@@ -1,6 +1,7 @@
 """What the drivers have in common."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from gym_mc import KArmedBanditEnv
 from gym_mc.known import Known
 from gym_mc.spaces import Indices
+from mc_agents.drivers.attributes import env_attribute
 from mc_agents.drivers.lanes import LANE, Lanes
 from mc_agents.rules.base import NO_ACTION, STEP
 
@@ -19,8 +21,8 @@ NO_LIMIT = 2**61
 DEFAULT_MAX_EPISODE_STEPS = 100_000
 LONGEST_KEPT_EPISODE = 10_000_000
 
-# Where no model lists the states, this share of exploring starts are ordinary resets, which find new ones.
-ORDINARY_START_SHARE = 0.1
+# Where nothing lists the states, this share of exploring starts are ordinary resets, which find new ones.
+_ORDINARY_START_SHARE = 0.1
 
 
 class Counts(NamedTuple):
@@ -104,6 +106,19 @@ class Driver(ABC):
             self.agent.check_rewards(model.reward)
             self.agent.survey(np.unique(model.observation[model.decision_states]))
             self.tables.surveyed = model.decision_states
+
+    def survey_listed(self) -> float:
+        """Take the states to start in from the environment's `start_states`, if it lists them.
+
+        Returns the share of starts that must be ordinary resets.
+        """
+        self.tables.surveyed = None
+        listed = env_attribute(self.agent.env, "start_states")
+        with suppress(ValueError):  # a wrapper has changed the observations
+            if listed is not None:
+                self.agent.survey(self.tables.observations.indices(list(listed)))
+                return 0.0
+        return _ORDINARY_START_SHARE
 
     def env_seed(self) -> int | None:
         """A seed for the environment that follows from the agent's, and moves on as it learns."""

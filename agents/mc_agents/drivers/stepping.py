@@ -8,7 +8,7 @@ import numpy as np
 
 from gym_mc.known import Known, UnknownEnvironment, recognise, time_limit
 from gym_mc.sampler import ANY_START
-from mc_agents.drivers.base import ORDINARY_START_SHARE, Counts, Driver, start_refused, stepped_max_length
+from mc_agents.drivers.base import Counts, Driver, start_refused, stepped_max_length
 from mc_agents.drivers.lanes import Lanes, lane_functions
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
 from mc_agents.tables import machine_code
@@ -68,8 +68,7 @@ class SteppingDriver(Driver):
                 self._known = recognise(self._env, through_recorders=True)
             if self._known:
                 self.survey(self._known)
-            else:
-                self.tables.surveyed = None
+            self._ordinary_share = 0.0 if self._known else self.survey_listed()
 
     def advance(self, stop: Counts) -> None:
         now = self.counts()
@@ -140,7 +139,7 @@ class SteppingDriver(Driver):
         return result
 
     def _reset_to_choice(self) -> tuple[Any, dict[str, Any], int]:
-        state, action = self._choose_start(self.learner, 0.0 if self._known else ORDINARY_START_SHARE)
+        state, action = self._choose_start(self.learner, self._ordinary_share)
         if state == ANY_START:
             observation, info = self._env.reset()
             return observation, info, action

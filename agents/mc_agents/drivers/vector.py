@@ -11,7 +11,6 @@ from gym_mc.sampler import ANY_START
 from gym_mc.spaces import Indices
 from mc_agents.drivers.base import (
     NO_LIMIT,
-    ORDINARY_START_SHARE,
     Counts,
     Driver,
     start_refused,
@@ -32,10 +31,12 @@ _STEPS_PER_STRETCH = 32
 def _start_choices(rules: Rules) -> Callable[..., None]:
     choose_start = lane_functions(rules).choose_start
 
-    def choose_all(learner: Learner, members: Indices, states: Indices, actions: Indices) -> None:
+    def choose_all(
+        learner: Learner, members: Indices, states: Indices, actions: Indices, share: float
+    ) -> None:
         agent = opened(learner)
         for row in range(len(members)):
-            states[row], actions[members[row]] = choose_start(agent, ORDINARY_START_SHARE)
+            states[row], actions[members[row]] = choose_start(agent, share)
 
     return choose_all
 
@@ -92,8 +93,8 @@ class VectorDriver(Driver):
         self._begin = machine_code(_episode_starts, variant, learner, self.run, ints, flags, 0, ints)
         self._step = machine_code(_steps, variant, learner, self.run, np.zeros(n), ints, flags, flags, 0)
         if agent.rules.start:
-            self._choose_starts = machine_code(_start_choices, variant, learner, ints, ints, ints)
-            self.tables.surveyed = None
+            self._choose_starts = machine_code(_start_choices, variant, learner, ints, ints, ints, 0.0)
+            self._ordinary_share = self.survey_listed()
         self._members.reset(None if agent.bookmark.get("env") == id(env) else self.env_seed())
 
     def advance(self, stop: Counts) -> None:
@@ -137,7 +138,7 @@ class VectorDriver(Driver):
 
     def _start_where_chosen(self, idle: Indices, actions: Indices) -> None:
         states = np.empty_like(idle)
-        self._choose_starts(self.learner, idle, states, actions)
+        self._choose_starts(self.learner, idle, states, actions, self._ordinary_share)
         idle, states = idle[states != ANY_START], states[states != ANY_START]
         if idle.size:
             self._members.restart(idle, states)

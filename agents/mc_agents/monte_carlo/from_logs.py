@@ -1,2 +1,104 @@
-class LearnsFromLogs:
-    pass
+"""Feed logged episodes to a Monte Carlo update, with no environment."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gym_mc.spaces import Indices
+from mc_agents.agent import Agent
+from mc_agents.drivers.lanes import count_episode
+from mc_agents.rules.base import STEP, Episode, Learner, Rules, opened
+from mc_agents.tables import machine_code
+
+if TYPE_CHECKING:
+    from mc_agents.ope import Log
+
+_ROWS_PER_STRETCH = 2**20
+# Logs often round their propensities.
+_ROUNDING = 0.005
+
+
+def fitted_to(agent: Agent, log: "Log") -> "Log":
+    """The log in the agent's codes. An agent that knows no spaces takes the log's."""
+    from mc_agents.ope import Log
+
+    if not isinstance(log, Log):
+        raise TypeError(f"learn_from takes an ope.Log, such as ope.read_log gives, not {type(log).__name__}.")
+    for episode in np.flatnonzero(log.truncated & (log.final_observations < 0)):
+        log.refuse(
+            "rewards",
+            log.offsets[episode + 1] - 1,
+            "the episode was cut short here and the log does not say where it stopped, so its return is "
+            "unknown. Give final_observations, or leave out the endings to count it as finished",
+        )
+    if not agent.is_bound:
+        agent.bind(log.observation_space, log.action_space)
+    log = log.recoded(agent.observation_space, agent.action_space)
+    agent.check_rewards(log.rewards)
+    agent.prepare(log.observations)
+    return log
+
+
+def require_own_policy(agent: Agent, log: "Log") -> None:
+    """On-policy averages are right only for a log that the policy itself made."""
+    expected = agent.tables.Q["policy"][log.observations, log.actions]
+    for row in np.flatnonzero((expected == 0) | (abs(expected - log.propensities) > _ROUNDING)):
+        log.refuse(
+            "propensities",
+            row,
+            f"the policy takes this action with probability {expected[row]:g}, so another policy made the "
+            "log. Use OffPolicyMCPrediction",
+        )
+
+
+def require_coverage(agent: Agent, log: "Log") -> None:
+    """Where the logged actions hold all the probability, the logging policy could take no other."""
+    tables = agent.tables
+    states, rows = np.unique(log.observations, return_inverse=True)
+    least = np.full((len(states), tables.actions.size), np.inf)
+    np.minimum.at(least, (rows, log.actions), log.propensities)
+    logged = np.isfinite(least)
+    complete = least.sum(axis=1, where=logged, keepdims=True) > 1 - 1e-6
+    for row, action in np.argwhere(complete & ~logged & (tables.Q["policy"][states] > 0)).tolist():
+        raise ValueError(
+            f"The logging policy never takes action {tables.actions.element(action)} at observation "
+            f"{tables.observations.element(int(states[row]))}, but the target may."
+        )
+
+
+def replay(agent: Agent, log: "Log") -> None:
+    """Update from each episode in turn, in stretches that Ctrl-C can come between."""
+    offsets, last_states, terminated = log.offsets, log.final_observations, ~log.truncated
+    cuts = np.unique(offsets.searchsorted([*range(0, len(log), _ROWS_PER_STRETCH), len(log)]))
+    for first, end in pairwise(cuts):
+        rows = slice(offsets[first], offsets[end])
+        steps = np.empty(rows.stop - rows.start, STEP)
+        steps["state"], steps["action"] = log.observations[rows], log.actions[rows]
+        steps["reward"], steps["propensity"] = log.rewards[rows], log.propensities[rows]
+        ends = offsets[first + 1 : end + 1].astype(np.int64) - rows.start
+        stops = last_states[first:end].astype(np.int64), terminated[first:end]
+        arguments = agent.tables.learner(), agent.tally, steps, ends, *stops
+        machine_code(_replay_loop, (agent.rules,), *arguments)(*arguments)
+
+
+def _replay_loop(rules: Rules) -> Callable[..., None]:
+    after_episode = rules.after_episode
+    assert after_episode is not None
+
+    def replay_all(
+        learner: Learner, tally: Any, steps: Any, ends: Indices, last_states: Indices, ended: NDArray[Any]
+    ) -> None:
+        agent, start = opened(learner), 0
+        for episode, end in enumerate(ends):
+            after_episode(agent, Episode(steps[start:end], last_states[episode], ended[episode]))
+            total = 0.0
+            for step in steps[start:end]:
+                total += step.reward
+            tally[0].timesteps += end - start
+            count_episode(tally[0], total, end - start)
+            start = end
+
+    return replay_all

@@ -1,7 +1,7 @@
 """Agents that are handed a policy. Rules cannot call it, so it is copied into the table state by state."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -9,9 +9,13 @@ from gym_mc.jit import inline
 from gym_mc.policies import policy_table
 from gym_mc.spaces import Indices
 from mc_agents.agent import AveragingAgent, Floats
+from mc_agents.monte_carlo import from_logs
 from mc_agents.rules.actions import Row, drawn_from, random_action, weighted_action
 from mc_agents.rules.base import Learner, n_actions
 from mc_agents.rules.estimates import standard_error
+
+if TYPE_CHECKING:
+    from mc_agents.ope import Log
 
 
 @inline
@@ -41,6 +45,20 @@ class GivenPolicyAgent(AveragingAgent):
         if name in self.policies and name in vars(self):
             raise AttributeError(f"The estimates belong to this {name}. Make a new agent for another.")
         super().__setattr__(name, value)
+
+    def learn_from(self, log: "Log") -> Self:
+        """Learn from logged episodes, whose propensities take the place of a behaviour policy.
+
+        An agent that has no environment takes its spaces from the log. If the log is refused, nothing is
+        learnt.
+        """
+        log = from_logs.fitted_to(self, log)
+        if "behavior" not in self.policies:
+            from_logs.require_own_policy(self, log)
+        elif "policy" in self.policies:
+            from_logs.require_coverage(self, log)
+        from_logs.replay(self, log)
+        return self
 
     def prepare(self, states: Indices, afresh: bool = False) -> None:
         Q, V = self.tables.Q, self.tables.V

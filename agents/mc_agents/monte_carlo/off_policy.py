@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from gym_mc.jit import inline
-from mc_agents.monte_carlo.from_logs import LearnsFromLogs
 from mc_agents.monte_carlo.given_policies import GivenPolicyAgent, given_behavior
 from mc_agents.rules.actions import (
     best_action,
@@ -43,7 +42,7 @@ def update(agent: Learner, episode: Episode) -> None:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OffPolicyMC(GivenPolicyAgent, LearnsFromLogs):
+class OffPolicyMC(GivenPolicyAgent):
     """Learns the optimal policy while following another. It learns only from the greedy tails of episodes.
 
     `predict` follows the greedy target, softened by `epsilon` if that is given.

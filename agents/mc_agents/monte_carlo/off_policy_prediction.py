@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from gym_mc.jit import inline
-from mc_agents.monte_carlo.from_logs import LearnsFromLogs
 from mc_agents.monte_carlo.given_policies import GIVEN_POLICY, PredictionAgent, given_behavior
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.estimates import Cell
@@ -39,7 +38,7 @@ def update(agent: Learner, episode: Episode) -> None:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OffPolicyMCPrediction(PredictionAgent, LearnsFromLogs):
+class OffPolicyMCPrediction(PredictionAgent):
     """Estimates a policy's V and Q while following another.
 
     Args:

@@ -18,8 +18,9 @@ STARTS = ("uniform", "adaptive")
 ADAPTIVE = STARTS.index("adaptive")
 START_FIELDS = (("startable", "?"), ("priority", "f8"))
 
-# The priority of a settled pair, beside 1 for a toss-up. It keeps every pair sampled for ever.
-_FLOOR = 0.0003
+# The priority of a settled pair, beside 1/2 for a toss-up. It keeps every pair sampled for ever.
+_FLOOR = 0.00015
+_PRIOR_DEVIATIONS = 8
 
 
 @inline
@@ -65,9 +66,9 @@ def _deal(agent: Learner) -> None:
 
 @inline
 def _weigh_by_doubt(agent: Learner, state: int, typical_variance: float) -> None:
-    """A rival gets exp(-z²/3), z being its gap to the best action in standard errors.
+    """Set each rival against the best action. Their doubt is exp(-z²/2), z being the gap in standard errors.
 
-    The best action gets as much as its closest rival.
+    The two share it by their squared errors, since sampling the vaguer one settles more.
     """
     best_action, _, _ = leader(tried_value, agent, state)
     best = agent.Q[state, best_action]
@@ -76,17 +77,18 @@ def _weigh_by_doubt(agent: Learner, state: int, typical_variance: float) -> None
     for action in range(n_actions(agent)):
         if action != best_action and allowed(agent, state, action):
             rival = agent.Q[state, action]
-            z_squared = (best.value - rival.value) ** 2 / (
-                best_error + _squared_error(rival, typical_variance)
-            )
-            rival.priority = _FLOOR + (math.exp(-z_squared / 3) if z_squared < 60 else 0.0)
-            best.priority = max(best.priority, rival.priority)
+            rival_error = _squared_error(rival, typical_variance)
+            error = best_error + rival_error
+            z_squared = (best.value - rival.value) ** 2 / error if rival.count > 0 else 0.0
+            doubt = math.exp(-z_squared / 2) if z_squared < 40 else 0.0
+            rival.priority = _FLOOR + doubt * rival_error / error
+            best.priority = max(best.priority, _FLOOR + doubt * best_error / error)
 
 
 @inline
 def _squared_error(cell: Cell, typical_variance: float) -> float:
-    """A few equal returns prove little, so each pair is also credited with one typical deviation."""
-    return max(cell.spread, 0.0) + typical_variance / cell.count**2 if cell.count > 1 else math.inf
+    """A few equal returns prove little, so each pair is also credited with some typical deviations."""
+    return float(max(cell.spread, 0.0) + _PRIOR_DEVIATIONS * typical_variance / max(cell.count, 1.0) ** 2)
 
 
 @inline

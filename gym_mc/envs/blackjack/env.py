@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
-from gym_mc.envs.blackjack.rules import HIT, OBSERVATION_SIZES, RANK_VALUES, Rules
+from gym_mc.envs.blackjack.model import model_for
+from gym_mc.envs.blackjack.rules import HIT, OBSERVATION_SIZES, OBSERVATIONS, RANK_VALUES, Rules
 from gym_mc.envs.blackjack.tables import EMPTY_HAND, tables_for
 from gym_mc.envs.checks import NO_EPISODE, checked_action, checked_choice, chosen_start
 
@@ -84,6 +86,13 @@ class BlackjackInfiniteEnv(gym.Env[Any, Any]):
     def rules(self, rules: Rules) -> None:
         self._tables = tables_for(rules, self._as_tuples)
         self._rules = rules
+
+    @property
+    def start_states(self) -> list[tuple[int, ...]]:
+        """The observations in which the player can have to act, which exploring starts cover."""
+        model = model_for(self._rules)
+        seen = OBSERVATIONS.elements(np.unique(model.observation[model.decision_states]))
+        return list(map(tuple, np.asarray(seen).tolist()))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -39,9 +39,9 @@ class BlackjackVectorEnv(CompiledVectorEnv):
         **settings: Any,
     ) -> None:
         single = BlackjackInfiniteEnv(**settings)
-        model = model_for(single.rules)
-        starts = model.observation[model.decision_states]
-        super().__init__(single, table_sampler(model), starts, num_envs, max_episode_steps, autoreset_mode)
+        self.start_states = single.start_states
+        sampler, starts = table_sampler(model_for(single.rules)), OBSERVATIONS.indices(self.start_states)
+        super().__init__(single, sampler, starts, num_envs, max_episode_steps, autoreset_mode)
         self._as_tuples = isinstance(single.observation_space, spaces.Tuple)
 
     def _batch(self, seen: Indices) -> Any:
