@@ -17,7 +17,7 @@ from mc_agents import ope
 
 N_ITEMS = 34
 UNIFORM = np.full(N_ITEMS, 1 / N_ITEMS)
-# The most shown item gets 27% of the traffic and the least 0.5%, and the rarely shown ones do best.
+# The most shown item gets 28% of the traffic and the least 0.6%, and the rarely shown ones do best.
 SKEWED = 1 / np.arange(1, N_ITEMS + 1) ** 1.1
 SKEWED /= SKEWED.sum()
 CLICK_RATES = np.linspace(0.002, 0.02, N_ITEMS)

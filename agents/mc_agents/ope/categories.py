@@ -59,9 +59,7 @@ def categorise(values: Any, field: str, refuse: Refuse) -> Categories:
         return joined([categorise(column, field, refuse) for column in array.T])
     if array.dtype.kind in "iu" and array.dtype != np.uint64:
         used, codes = distinct(array.astype(np.int64, copy=False))
-        if used[-1].item() - used[0].item() == len(used) - 1:
-            return Categories(codes, spaces.Discrete(len(used), start=used[0]))
-        return Categories(codes, Labels(used.tolist()))
+        return Categories(codes, _space_of(used.tolist()))
     if array.dtype.kind == "O":
         labels, codes = _distinct_objects(array, refuse)
     else:
@@ -81,7 +79,9 @@ def labelled(codes: Indices, labels: Sequence[Hashable]) -> Categories:
     except TypeError:  # text among numbers
         ordered.sort(key=repr)
     position = {label: index for index, label in enumerate(ordered)}
-    return Categories(np.array([position[label] for label in labels], dtype=np.int64)[codes], Labels(ordered))
+    return Categories(
+        np.array([position[label] for label in labels], dtype=np.int64)[codes], _space_of(ordered)
+    )
 
 
 def joined(columns: Sequence[Categories]) -> Categories:
@@ -120,6 +120,14 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return tuple(map(plain, value))
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _space_of(ordered: list[Any]) -> spaces.Space[Any]:
+    """`Discrete` for a run of consecutive integers, else `Labels`."""
+    are_integers = all(type(label) is int and abs(label) < 2**62 for label in ordered)
+    if are_integers and ordered[-1] - ordered[0] == len(ordered) - 1:
+        return spaces.Discrete(len(ordered), start=ordered[0])
+    return Labels(ordered)
 
 
 def _distinct_objects(array: NDArray[Any], refuse: Refuse) -> tuple[list[Any], Indices]:

@@ -13,8 +13,11 @@ from mc_agents.ope.tables import Table
 
 # "1,234" may be a thousand or so, and is no evidence of decimal commas.
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
-# Leading zeros and exponents are left to identifiers, such as "007" and "12e4".
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(?P<fraction>[.,][0-9]+)?")
+# Leading zeros and unsigned exponents are left to identifiers, such as "007" and "12e4".
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(?P<fraction>([.,][0-9]+)?([eE][-+][0-9]+)?)")
+# How a tuple, list or array of integers and booleans prints: "(13, 2, True)", "[13  2  1]".
+_PART = re.compile(r"-?[0-9]+|True|False")
+_SEQUENCE = re.compile(rf"[(\[] *(?:{_PART.pattern})(?:[, ]+(?:{_PART.pattern}))*,? *[)\]]")
 
 
 class Cells:
@@ -68,7 +71,7 @@ class Cells:
         return self._codes(column)
 
     def labels(self, column: str) -> Categories:
-        """A column as codes. Text stands for numbers, or for booleans, only if all of it does."""
+        """A column as codes. Text stands for numbers, booleans or tuples only if all of it does."""
         name = self._alias[column]
         codes = self._codes(column)
         if self._types[column].endswith("]"):
@@ -91,13 +94,18 @@ class Cells:
     def _meanings(self, texts: list[str]) -> list[Hashable]:
         if all(text.lower() in ("true", "false") for text in texts):
             return [text.lower() == "true" for text in texts]
+        if all(map(_SEQUENCE.fullmatch, texts)):
+            return [tuple(map(_whole_or_boolean, _PART.findall(text))) for text in texts]
         matches = [_NUMBER.fullmatch(text) for text in texts]
         if not all(matches) or any(("." if self._decimal_comma else ",") in text for text in texts):
             return list(texts)
-        return [
+        values = [
             plain(float(match[0].replace(",", "."))) if match["fraction"] else int(match[0])
             for match in filter(None, matches)
         ]
+        # 1 and 1.0 are one number, but 1.1 and 1.10 in one column are two versions of something.
+        fractions = [value for value in values if isinstance(value, float)]
+        return values if len(set(fractions)) == len(fractions) else list(texts)
 
     def _number(self, column: str) -> str:
         name = self._alias[column]
@@ -143,6 +151,10 @@ class Cells:
 
     def _refuse(self, column: str, row: int, problem: str) -> NoReturn:
         Origin({column: column}).refuse(column, row, problem)
+
+
+def _whole_or_boolean(text: str) -> int:
+    return text == "True" if text.isalpha() else int(text)
 
 
 def _quoted(column: str) -> str:

@@ -1,6 +1,6 @@
 """Read a log from a file or a data frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gymnasium import spaces
@@ -70,7 +70,8 @@ def read_log(
         if step or found["episode_ids"]:
             found["steps"] = _optional(table, step, "step")
         columns = {field: column for field, column in found.items() if column is not None}
-        names = [observation] if observation is None or isinstance(observation, str) else observation
+        is_several = isinstance(observation, Iterable) and not isinstance(observation, str)
+        names: Any = observation if is_several else [observation]
         seen = [column for name in names if (column := _optional(table, name, "observation")) is not None]
 
         numeric = [column for field, column in columns.items() if field in _NUMERIC]
@@ -94,4 +95,4 @@ def read_log(
 def _optional(table: Table, name: str | None, role: str) -> str | None:
     if name is None:
         return table.find(role)
-    return table.require(name, role) if name else None
+    return table.require(name, role) if name != "" else None

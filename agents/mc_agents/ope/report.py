@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -84,6 +85,9 @@ class Report:
         if name not in self._values:
             self._values[name] = ESTIMATORS[name](self._data)
         return Estimate(name, self._values[name], self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(ESTIMATORS)
 
     @property
     def estimates(self) -> list[Estimate]:

@@ -38,6 +38,7 @@ class Table(NamedTuple):
 
     def find(self, name: str) -> str | None:
         """The column with this name, ignoring case, spaces and punctuation if none has it exactly."""
+        name = str(name)  # DuckDB turns a data frame's numbered columns into text
         if name in self.types:
             return name
         matches = [column for column in self.types if _simplified(column) == _simplified(name) != ""]

@@ -34,7 +34,7 @@ class Target:
             return np.array(self.log.target_probabilities)
         if len(self.table) == 1:
             return np.asarray(self.table[0][self.log.actions])
-        return self.table.take(self.states[1] * self.table.shape[1] + self.log.actions)
+        return np.asarray(self.table.take(self.states[1] * self.table.shape[1] + self.log.actions))
 
     @cached_property
     def states(self) -> tuple[Indices, Indices]:
@@ -68,7 +68,7 @@ def target_for(log: Log, policy: Any) -> Target:
         return _from_policy(log if None in own else log.recoded(*own), policy)
     if callable(policy):
         return _from_function(log, policy)
-    if hasattr(policy, "items"):  # a dict, or a pandas Series with actions as its index
+    if hasattr(policy, "items") and np.ndim(policy) < 2:  # a dict, or a pandas Series indexed by action
         shares = dict(policy.items())
         log = _with_room_for(log, [shares])
         return _from_vector(log, _as_vector(shares, log.action_space))

@@ -80,6 +80,12 @@ def test_data_frames(frame):
     assert_clean(ope.read_log(frame))
 
 
+def test_numbered_columns_and_integer_actions():
+    frame = pd.DataFrame([[5, 0, 1, 0.5], [7, 1, 0, 0.5]])
+    log = ope.read_log(frame, observation=0, action=1, reward=2, propensity=3)
+    assert (log.observation_space, log.action_space) == (Labels([5, 7]), gym.spaces.Discrete(2))
+
+
 def test_column_names_stay_text(read):
     name = """a"; SELECT 1; --'"""
     assert_clean(read(FRAME.rename(columns={"reward": name}).to_parquet(), "log.parquet", reward=name))
@@ -93,8 +99,11 @@ def test_whatever_is_skipped_is_reported(read):
 @pytest.mark.parametrize(
     ("cells", "labels"),
     [
-        (["10", "9", "9.0"], [9, 10]),
+        (["10", "8", "8.0"], [8, 10]),
+        (["1e-07", "2.5", "2.5"], [1e-7, 2.5]),
+        (['"(13, 2, True)"', "[13  2  1]", "[9 2 0]"], [(9, 2, 0), (13, 2, 1)]),
         (["007", "7", "7"], ["007", "7"]),
+        (["1.1", "1.10", "2"], ["1.1", "1.10", "2"]),
         (["#1", "#2", "#2"], ["#1", "#2"]),
         (["True", "FALSE", "true"], [False, True]),
     ],
