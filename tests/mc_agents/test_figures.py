@@ -138,6 +138,15 @@ def test_ucb1s_regret_lies_between_the_two_theories():
     assert rate[-1] < regret[-1] < bound[-1]
 
 
+def test_every_method_climbs_toward_the_optimum_of_dynamic_programming():
+    figure = FIGURES["mc-td-dp"](runs=2, timesteps=100_000)
+    for ax, optimum in zip(figure.axes, (-0.0431131, 0.744190), strict=True):
+        *curves, line = (line.get_ydata() for line in ax.lines)
+        np.testing.assert_allclose(line, optimum, atol=1e-6)
+        assert len(curves) == 4
+        assert all(curve[0] < curve[-1] <= optimum for curve in curves)
+
+
 def run_command(*arguments):
     app = typer.Typer()
     app.command()(figures)

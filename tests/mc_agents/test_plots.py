@@ -1,7 +1,8 @@
 import subprocess
 import sys
+from dataclasses import replace
+from functools import cache
 from io import BytesIO
-from types import SimpleNamespace
 
 import gymnasium as gym
 import matplotlib as mpl
@@ -13,7 +14,7 @@ from support import blackjack, chain, loops, stick_on_20
 
 from gym_mc import exact
 from mc_agents import UCB1, EpsilonGreedy, MCPrediction, OffPolicyMCPrediction, OnPolicyMC, ope, plots
-from mc_agents.experiments import testbed
+from mc_agents.experiments import compare, testbed
 
 OPTIMAL = exact.solve(blackjack())
 HANDS = np.array(
@@ -39,15 +40,9 @@ def chart_of(figure):
     return np.ma.stack([mesh.get_array() for mesh in figure.axes[0].collections]).filled(np.nan)
 
 
-def comparison(timesteps=(10, 20, 30), optimum=0.5):
-    scores = {"rising": np.array([[0.0, 0.1, 0.2], [0.2, 0.3, 0.4]]), "flat": np.zeros((2, 3))}
-
-    def band(label):
-        return scores[label].mean(axis=0), scores[label].min(axis=0), scores[label].max(axis=0)
-
-    return SimpleNamespace(
-        env_id="Env-v0", timesteps=np.array(timesteps), scores=scores, band=band, optimum=optimum
-    )
+@cache
+def comparison(seeds=3):
+    return compare(blackjack(), {"a": OnPolicyMC(), "b": OnPolicyMC(epsilon=0.5)}, 300, seeds, points=3)
 
 
 def clicks_report(**options):
@@ -190,17 +185,18 @@ def test_errors_are_drawn_against_their_sample_counts():
 def test_learning_curves_show_means_bands_and_the_optimum():
     figure = plots.learning_curves(comparison())
     ax = figure.axes[0]
-    assert legend_of(figure) == ["rising", "flat", "Optimum"]
-    np.testing.assert_allclose([line.get_ydata() for line in ax.lines], [[0.1, 0.2, 0.3], [0] * 3, [0.5] * 3])
-    np.testing.assert_allclose(band_of(ax), [[10, 20, 30], [0, 0.1, 0.2], [0.2, 0.3, 0.4]])
-    assert legend_of(plots.learning_curves(comparison(optimum=None))) == ["rising", "flat"]
+    assert legend_of(figure) == ["a", "b", "Optimum, by dynamic programming"]
+    for index, label in enumerate("ab"):
+        mean, low, high = comparison().band(label)
+        np.testing.assert_array_equal(ax.lines[index].get_ydata(), mean)
+        np.testing.assert_allclose(band_of(ax, index), [[100, 200, 300], low, high])
+    np.testing.assert_allclose(ax.lines[2].get_ydata(), -0.0431131, atol=1e-7)
 
 
-@pytest.mark.parametrize(
-    ("timesteps", "scale"), [((10, 100, 1000), "log"), ((10, 505, 1000), "linear"), ((0, 10, 1000), "linear")]
-)
-def test_the_axis_follows_the_spacing_of_the_timesteps(timesteps, scale):
-    assert plots.learning_curves(comparison(timesteps)).axes[0].get_xscale() == scale
+def test_one_seed_has_no_band_and_an_unknown_optimum_no_line():
+    figure = plots.learning_curves(replace(comparison(seeds=1), optimum=None))
+    assert legend_of(figure) == ["a", "b"]
+    assert not any(len(path) for band in figure.axes[0].collections for path in band.get_paths())
 
 
 @pytest.mark.parametrize("measure", ["reward", "optimal_action", "regret"])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
-from mc_agents.figures import bandits, blackjack, importance_sampling
+from mc_agents.figures import bandits, blackjack, importance_sampling, methods
 
 FIGURES: dict[str, Callable[..., Figure]] = {
     "2.2": bandits.figure_2_2,
@@ -22,4 +22,5 @@ FIGURES: dict[str, Callable[..., Figure]] = {
     "on-policy": blackjack.on_policy,
     "off-policy": blackjack.off_policy,
     "ucb1-regret": bandits.ucb1_regret,
+    "mc-td-dp": methods.mc_td_dp,
 }

@@ -53,8 +53,9 @@ def off_policy(seed: int = 0, episodes: int = 100_000_000) -> Figure:
 def _values_and_strategy(agent: Agent, episodes: int, title: str) -> Figure:
     agent.learn(BLACKJACK, total_episodes=episodes)
     optimal, learnt = exact.solve(BLACKJACK), exact.evaluate(BLACKJACK, agent)
-    returns = f"The greedy policy's mean return is {learnt.mean_return:.5f}; the optimum is {optimal.mean_return:.5f}"
-    figure = plots.new_figure(13, 4.4, f"{title}, {episodes:,} episodes\n{returns.replace('-', '−')}")
+    ours, best = (f"{each.mean_return:.5f}".replace("-", "−") for each in (learnt, optimal))
+    verdict = f"The greedy policy's mean return is {ours}; the optimum is {best}"
+    figure = plots.new_figure(13, 4.4, f"{title}, {episodes:,} episodes\n{verdict}")
     grid = figure.add_gridspec(1, 3, width_ratios=(1, 1, 1.4), wspace=0.08)
     plots.value_surfaces(agent, ax=[figure.add_subplot(grid[column], projection="3d") for column in (0, 1)])
     return plots.strategy_chart(agent, optimal, ax=figure.add_subplot(grid[2]))

@@ -1,6 +1,7 @@
 """Ordinary and weighted importance sampling: Sutton & Barto, Examples 5.4 and 5.5."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -73,8 +74,8 @@ def _estimates(
     """A row for each run, with its estimate of the state's value after each count of episodes."""
 
     def run(run_seed: int) -> list[float]:
-        agent = make_agent(seed=run_seed)
-        return [agent.state_value(state) for _ in agent.learn_in_stages(env, counts, "episodes")]
+        agent, own_env = make_agent(seed=run_seed), deepcopy(env)  # workers may be threads
+        return [agent.state_value(state) for _ in agent.learn_in_stages(own_env, counts, "episodes")]
 
     run_seeds = np.random.SeedSequence(seed).generate_state(runs).tolist()
     return np.array(Parallel()(map(delayed(run), run_seeds)))

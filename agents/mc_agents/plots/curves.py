@@ -1,35 +1,30 @@
 """Learning and regret curves, from the results of experiments."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from mc_agents.experiments import TestbedResult
+from mc_agents.experiments import Comparison, TestbedResult
 from mc_agents.plots.canvas import figure_of, flat_axes, kind_of
 from mc_agents.plots.lines import curve
-
-if TYPE_CHECKING:
-    from mc_agents.experiments import Comparison
 
 Results = TestbedResult | Sequence[TestbedResult] | Mapping[str, TestbedResult]
 
 _ERRORS_IN_95_PERCENT = 1.96
 _MEASURES = {"reward": "Average reward", "optimal_action": "Optimal action", "regret": "Cumulative regret"}
-# Timesteps that span more than this factor, in growing strides, get a logarithmic axis.
-_WIDEST_LINEAR_SPAN = 30
 
 
-def learning_curves(comparison: "Comparison", ax: Axes | None = None) -> Figure:
+def learning_curves(comparison: Comparison, ax: Axes | None = None) -> Figure:
     """Each agent's mean return as it learns, with its band over the seeds, and the optimum if it is known.
 
     Args:
         comparison: The result of `experiments.compare`.
         ax: Where to draw.
     """
-    if not hasattr(comparison, "band"):
+    if not isinstance(comparison, Comparison):
         raise TypeError(
             f"learning_curves takes the result of experiments.compare, not {kind_of(comparison)}."
         )
@@ -38,10 +33,9 @@ def learning_curves(comparison: "Comparison", ax: Axes | None = None) -> Figure:
         mean, low, high = comparison.band(label)
         curve(steps, mean, (low, high), label, ax=ax)
     if comparison.optimum is not None:
-        curve(steps, comparison.optimum, label="Optimum", reference=True, ax=ax)
-    if 0 < _WIDEST_LINEAR_SPAN * steps[0] < steps[-1] and steps[len(steps) // 2] < steps[-1] / 3:
-        ax.set_xscale("log")
+        curve(steps, comparison.optimum, label="Optimum, by dynamic programming", reference=True, ax=ax)
     ax.set(xlabel="Timesteps", ylabel="Mean return")
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.set_title(comparison.env_id, parse_math=False)
     return figure_of(ax)
 

@@ -1,0 +1,25 @@
+"""Three families of methods on the same problems."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mc_agents import SARSA, MCExploringStarts, OnPolicyMC, QLearning, plots
+from mc_agents.experiments import compare
+from mc_agents.figures.blackjack import BLACKJACK
+
+
+def mc_td_dp(seed: int = 0, runs: int = 20, timesteps: int = 1_000_000) -> Figure:
+    """Monte Carlo beside temporal differences and dynamic programming."""
+    agents = {
+        "Monte Carlo, exploring starts": MCExploringStarts(),
+        "Monte Carlo, ε = 0.1": OnPolicyMC(),
+        "TD: Q-learning, ε = 0.1": QLearning(),
+        "TD: SARSA, ε = 0.1": SARSA(),
+    }
+    seeds = np.random.SeedSequence(seed).generate_state(runs).tolist()
+    title = f"The greedy policy's exact return: means of {runs} runs, in 95% bands"
+    figure = plots.new_figure(12, 4.6, title)
+    for env_id, ax in zip((BLACKJACK, "FrozenLake-v1"), figure.subplots(1, 2), strict=True):
+        comparison = compare(env_id, agents, timesteps, seeds)
+        plots.learning_curves(comparison, ax=ax)
+    return figure
