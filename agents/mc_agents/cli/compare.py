@@ -41,7 +41,9 @@ def compare(
     eval_episodes: EvalEpisodes = 100,
     eval_max_steps: EvalMaxSteps = 1000,
     jobs: Annotated[int, typer.Option(metavar="N", help="Worker processes; -1 for one on each core.")] = 1,
-    out: Annotated[Path | None, typer.Option(help="A folder that keeps finished runs for next time.")] = None,
+    out: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A folder that keeps finished runs for next time.")
+    ] = None,
     csv: Annotated[Path | None, typer.Option(help="Write every curve to this file.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the curves in this PNG, SVG or PDF file.")] = None,
     as_json: AsJson = False,

@@ -26,7 +26,7 @@ def train(
         float | None, typer.Option(metavar="N", help="Steps to learn from.", show_default="1e6")
     ] = None,
     episodes: Annotated[float | None, typer.Option(metavar="N", help="Episodes, instead of steps.")] = None,
-    out: Annotated[Path, typer.Option(help="Where to save the agent.")] = Path("agent.zip"),
+    out: Annotated[Path, typer.Option("--output", "-o", help="Where to save the agent.")] = Path("agent.zip"),
     resume: Annotated[bool, typer.Option("--resume", help="Go on training the agent saved there.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     eval_episodes: EvalEpisodes = 100,
@@ -47,7 +47,7 @@ def train(
     out = out if out.suffix or out.is_dir() else out.with_suffix(".zip")
     if out.is_file() and not (resume or force):
         raise FileExistsError(
-            f"{out} exists. Use --resume to go on from it, --force to replace it, or --out."
+            f"{out} exists. Use --resume to go on from it, --force to replace it, or another -o."
         )
     with aside():
         env = make_env(env_id, env_options)

@@ -16,7 +16,7 @@ from mc_agents.experiments.comparison import Comparison
 from mc_agents.experiments.learners import default_agents, labelled
 from mc_agents.experiments.runs import Run, Task, perform, rehearse
 from mc_agents.experiments.scoring import Scorer
-from mc_agents.experiments.storage import check_writable, read_run, run_path, write_run
+from mc_agents.experiments.storage import check_writable, read_run, run_paths, write_run
 from mc_agents.settings import whole_number
 
 RunKey = tuple[str, int]
@@ -73,11 +73,11 @@ def compare(
     for label, factory in factories.items():
         first = Task(make_env, factory, seeds[0], counts, scorer)
         learner = rehearse(first)
-        for seed in seeds:
-            tasks[label, seed] = replace(first, seed=seed)
-            if output is not None:
-                paths[label, seed] = run_path(Path(output), tasks[label, seed], learner)
-                check_writable(paths[label, seed])
+        tasks |= {(label, seed): replace(first, seed=seed) for seed in seeds}
+        if output is not None:
+            for seed, path in run_paths(Path(output), first, learner, seeds).items():
+                check_writable(path)
+                paths[label, seed] = path
     runs = _perform_all(tasks, paths, n_jobs, progress_bar)
     by_label = {label: [runs[label, seed] for seed in seeds] for label in factories}
     return Comparison(env_id, np.array(counts), seeds, by_label, optimum, confidence)

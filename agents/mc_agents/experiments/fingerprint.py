@@ -4,6 +4,7 @@ import dis
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 from pickle import PicklingError
 from types import CodeType, FunctionType, ModuleType
@@ -13,6 +14,14 @@ from joblib.hashing import NumpyHasher
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _OWN_PACKAGES = {"gym_mc", "mc_agents"}
+# Where each keeps the function that it decorates.
+_DECORATORS: dict[type, str] = {
+    staticmethod: "__func__",
+    classmethod: "__func__",
+    property: "fget",
+    cached_property: "func",
+    type(cache(len)): "__wrapped__",
+}
 
 
 def fingerprint(value: Any) -> str:
@@ -29,19 +38,18 @@ class _Hasher(NumpyHasher):  # type: ignore[misc]
     """Pickle knows code by name alone, which would make every lambda the same."""
 
     def reducer_override(self, value: Any) -> Any:
-        if value is not tuple and isinstance(value, FunctionType | CodeType | ModuleType | type | property):
+        if value is not tuple and isinstance(value, FunctionType | CodeType | ModuleType | type):
             # Given as state, a description may lead back to the value that it describes.
             return tuple, (), _description(value)
-        if isinstance(value, staticmethod | classmethod):
-            return tuple, (), [value.__func__]
+        for kind, attribute in _DECORATORS.items():
+            if isinstance(value, kind):
+                return tuple, (), [getattr(value, attribute)]
         return NotImplemented
 
 
 def _description(value: Any) -> list[Any]:
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
-    if isinstance(value, property):
-        return [value.fget]
     module = value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
     version = _library_version(module)
     parts = [module, getattr(value, "__qualname__", ""), version]

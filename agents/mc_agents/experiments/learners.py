@@ -78,7 +78,8 @@ def _label(learner: Any) -> str:
     if isinstance(learner, partial):
         return " ".join([_label(learner.func), *(_word(*option) for option in learner.keywords.items())])
     if isinstance(learner, Agent):
-        kind, given = type(learner), learner.parameters()
+        kind: type = type(learner)
+        given = learner.parameters()
         changed = (name for name in settings_of(kind) if given[name] != getattr(kind, name))
         return " ".join([kind.__name__, *(_word(name, given[name]) for name in changed)])
     return str(getattr(learner, "__name__", type(learner).__name__))

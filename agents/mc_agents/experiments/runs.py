@@ -2,11 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from threading import RLock
 from typing import Any
+
+import numpy as np
 
 from gym_mc import KArmedBanditEnv
 from gym_mc.known import Env
@@ -55,17 +57,27 @@ class Run:
 
 def rehearse(task: Task) -> Any:
     """Make the learner and let it take a step, to raise its errors and compile its code. Returns it."""
-    with _learner_for(task) as (learner, env):
+    with _ONE_RUN_AT_A_TIME, task.make_env() as env:
+        learner = task.factory(env=env, seed=task.seed)
+        if isinstance(learner, PredictionAgent):
+            raise ValueError(f"{type(learner).__name__} learns no policy, so it has no learning curve.")
         if isinstance(learner, Agent):
-            with closing(learner.learn_in_stages(env, [1, 1])) as stages:  # type: ignore[type-var]
-                next(stages)
+            next(learner.learn_in_stages(env, [1, 1]))
+        elif not hasattr(learner, "learn"):
+            raise TypeError(f"A factory must return an agent or a Stable-Baselines3 model, not {learner!r}.")
         return learner
 
 
 def perform(task: Task) -> Run:
     """Learn, pausing the clock to score the policy at each of the task's timesteps."""
-    rehearse(task)
-    with _learner_for(task) as (learner, env), ExitStack() as stack:
+    ours = isinstance(rehearse(task), Agent)
+    with _ONE_RUN_AT_A_TIME, ExitStack() as stack:
+        if not ours:
+            from mc_agents.experiments import sb3_runs
+
+            stack.enter_context(sb3_runs.one_thread())
+        env = stack.enter_context(task.make_env())
+        learner = task.factory(env=env, seed=task.seed)
         # Sampled scores need episodes of their own, since learning pauses in the middle of one.
         scored_env = env if has_model(env) or drifts(env) else stack.enter_context(task.make_env())
         run, gaps, resumed = Run(), _gaps(env), time.perf_counter()
@@ -79,25 +91,12 @@ def perform(task: Task) -> Run:
             run.regret.append(math.nan if gaps is None or pulls is None else float(pulls @ gaps))
             resumed = time.perf_counter()
 
-        if isinstance(learner, Agent):
+        if ours:
             _learn(learner, env, task.timesteps, record, gaps is not None)
             run.chosen_starts, run.compiled = learner.rules.start is not None, learner.compiled
         else:
-            from mc_agents.experiments.sb3_runs import learn
-
-            learn(learner, task.timesteps, record, 0 if gaps is None else len(gaps))
+            sb3_runs.learn(learner, task.timesteps, record, 0 if gaps is None else len(gaps))
         return run
-
-
-@contextmanager
-def _learner_for(task: Task) -> Iterator[tuple[Any, Env]]:
-    with _ONE_RUN_AT_A_TIME, task.make_env() as env:
-        learner = task.factory(env=env, seed=task.seed)
-        if isinstance(learner, PredictionAgent):
-            raise ValueError(f"{type(learner).__name__} learns no policy, so it has no learning curve.")
-        if not hasattr(learner, "learn"):
-            raise TypeError(f"A factory must return an agent or a Stable-Baselines3 model, not {learner!r}.")
-        yield learner, env
 
 
 def _learn(
@@ -114,5 +113,5 @@ def _learn(
 def _gaps(env: Env) -> Floats | None:
     """The regret of one pull of each arm, for a bandit whose arms stay put."""
     if isinstance(env.unwrapped, KArmedBanditEnv) and has_model(env) and not drifts(env):
-        return env.unwrapped.means.max() - env.unwrapped.means
+        return np.asarray(env.unwrapped.means.max() - env.unwrapped.means)
     return None

@@ -23,8 +23,7 @@ def make_model(algorithm: Any, /, *, env: Env, seed: int, **options: Any) -> Any
     algorithm = getattr(stable_baselines3, algorithm) if isinstance(algorithm, str) else algorithm
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
     try:
-        with _one_thread():
-            return algorithm(env=env, seed=seed, **{"policy": policy, "device": "cpu"} | options)
+        return algorithm(env=env, seed=seed, **{"policy": policy, "device": "cpu"} | options)
     except (AssertionError, NotImplementedError) as error:  # how it refuses spaces and settings
         raise ValueError(f"{algorithm.__name__} cannot learn here: {error}") from error
 
@@ -40,8 +39,7 @@ def learn(model: Any, timesteps: Sequence[int], record: Callable[[Any], None], n
     """
     if not (model.verbose or model.tensorboard_log or model._custom_logger):
         model.set_logger(Logger(None, []))  # the default leaves an empty folder behind
-    with _one_thread():
-        model.learn(timesteps[-1], callback=_Curve(timesteps, record, n_arms))
+    model.learn(timesteps[-1], callback=_Curve(timesteps, record, n_arms))
 
 
 class _Curve(BaseCallback):
@@ -68,7 +66,7 @@ class _Curve(BaseCallback):
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """Rounding depends on the number of threads, and joblib varies that with the number of workers."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

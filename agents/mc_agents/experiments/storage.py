@@ -1,9 +1,10 @@
-"""Finished runs on disk: one JSON file each, named by the fingerprint of its settings."""
+"""Finished runs on disk: one JSON file each, named by its seed and the fingerprint of its settings."""
 
 import inspect
 import json
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -27,15 +28,15 @@ def check_writable(path: Path) -> None:
         raise OSError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def run_path(folder: Path, task: Task, learner: Any) -> Path:
-    """Where a task's run is kept. `learner` shows the settings that its factory read from elsewhere."""
+def run_paths(folder: Path, task: Task, learner: Any, seeds: Iterable[int]) -> dict[int, Path]:
+    """Where a task's run is kept, for each seed. `learner` shows what its factory read from elsewhere."""
     from mc_agents.experiments.fingerprint import fingerprint
 
     names = inspect.signature(type(learner)).parameters.keys() - {"env", "policy", "seed"}
     settings = {name: getattr(learner, name, None) for name in names}
     with task.make_env() as env:
-        key = fingerprint([VERSION, version("gym-mc"), task, env, type(learner), settings])
-    return folder / f"run-{key[:32]}.json"
+        key = fingerprint([VERSION, version("gym-mc"), replace(task, seed=0), env, type(learner), settings])
+    return {seed: folder / f"run-{key[:32]}-{seed}.json" for seed in seeds}
 
 
 def write_run(path: Path, label: str, task: Task, run: Run) -> None:
