@@ -52,21 +52,21 @@ def best_envpool_rate() -> float | None:
     return None
 
 
-def large_mdp(shape: str) -> FiniteMDPEnv:
+def large_mdp(shape: str, size: int = LARGE) -> FiniteMDPEnv:
     """Each step costs 1 and goes as meant with probability 0.8. The last state ends the episode."""
-    states = np.arange(LARGE)
+    states = np.arange(size)
     if shape == "chain":
-        moves = np.clip(states[:, None] + [-1, 1], 0, LARGE - 1)
+        moves = np.clip(states[:, None] + [-1, 1], 0, size - 1)
     elif shape == "grid":
         rows, columns = np.divmod(states[:, None], 400)
         down, right = np.array([[1, 0, -1, 0], [0, 1, 0, -1]])
-        moves = np.clip(rows + down, 0, 249) * 400 + np.clip(columns + right, 0, 399)
+        moves = np.clip(rows + down, 0, size // 400 - 1) * 400 + np.clip(columns + right, 0, 399)
     else:
-        moves = np.random.default_rng(0).integers(LARGE, size=(LARGE, 4))
-        moves[::100, 0] = LARGE - 1
+        moves = np.random.default_rng(0).integers(size, size=(size, 4))
+        moves[::100, 0] = size - 1
     table = [
         [
-            [(0.8, meant, -1.0, meant == LARGE - 1), (0.2, slip, -1.0, slip == LARGE - 1)]
+            [(0.8, meant, -1.0, meant == size - 1), (0.2, slip, -1.0, slip == size - 1)]
             for meant, slip in zip(row, row[1:] + row[:1], strict=True)
         ]
         for row in moves.tolist()

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from gym_mc.envs.bandit import KArmedBanditEnv
 
 _ROW = np.dtype([("first", np.uint32), ("width", np.uint32)])
-_SLOT = np.dtype([("threshold", np.uint64), ("alias", np.uint32)], align=True)
-_OUTCOME = np.dtype([("reward", np.float64), ("state", np.uint32), ("terminated", np.bool_)], align=True)
+# A slot and its own outcome share a record, which spares a large model one cache miss a step.
+_SLOT = np.dtype(
+    [("threshold", "u8"), ("reward", "f8"), ("alias", "u4"), ("state", "u4"), ("terminated", "?")], align=True
+)
 
 
 class TableSampler(NamedTuple):
@@ -33,7 +35,6 @@ class TableSampler(NamedTuple):
     n_actions: int
     rows: NDArray[Any]
     slots: NDArray[Any]
-    outcomes: NDArray[Any]
     observation: NDArray[np.uint32]
     chosen_start: NDArray[np.uint32]
 
@@ -67,7 +68,7 @@ def _draw(sampler: TableSampler, row_index: int, rng: Rng) -> Any:
     slot = sampler.slots[own]
     alias = np.uint64(slot.alias)
     # The low half of bits * width is uniform too, whichever slot the high half chose.
-    return sampler.outcomes[own if bits * width < slot.threshold else alias]
+    return sampler.slots[own if bits * width < slot.threshold else alias]
 
 
 @inline
@@ -149,15 +150,14 @@ def _build_table_sampler(model: Model) -> TableSampler:
     rows = np.empty(len(offsets) - 1, _ROW)
     rows["first"], rows["width"] = offsets[:-1], np.diff(offsets)
 
-    outcomes = np.zeros(len(probability), _OUTCOME)
-    outcomes["state"] = np.concatenate([model.next_state, first_states])
-    outcomes["reward"][: len(model.reward)] = model.reward
-    outcomes["terminated"][: len(model.reward)] = model.terminated
+    slots = np.zeros(len(probability), _SLOT)
+    slots["state"] = np.concatenate([model.next_state, first_states])
+    slots["reward"][: len(model.reward)] = model.reward
+    slots["terminated"][: len(model.reward)] = model.terminated
 
     mass = probability * np.repeat(rows["width"] / np.add.reduceat(probability, offsets[:-1]), rows["width"])
     alias = np.arange(len(mass))
     _level_slots(offsets, mass, alias)
-    slots = np.zeros(len(mass), _SLOT)
     slots["threshold"], slots["alias"] = np.clip(mass, 0, 1 - 2.0**-53) * 2.0**64, alias
 
     starts = model.decision_states
@@ -165,7 +165,7 @@ def _build_table_sampler(model: Model) -> TableSampler:
     chosen_start = np.zeros(model.observation.max() + 1, np.uint32)
     chosen_start[seen] = starts[first]
     observation = model.observation.astype(np.uint32)
-    return TableSampler(int(model.n_actions), rows, slots, outcomes, observation, chosen_start)
+    return TableSampler(int(model.n_actions), rows, slots, observation, chosen_start)
 
 
 @Kernel

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,12 @@ class Indexer(ABC):
 
     def indices(self, elements: Any) -> Indices:
         """The numbers of a batch, shape `(n,)`, or of one element, shape `()`."""
+        first = elements[0] if type(elements) is tuple and elements else elements
+        if isinstance(first, int) or getattr(elements, "shape", ...) == self.space.shape:
+            try:
+                return np.array(self.index(elements))  # much quicker for one element
+            except ValueError:
+                pass  # a tuple may yet be a batch
         try:
             indices = self._indices(elements)
             if indices.ndim > 1:
@@ -100,7 +107,11 @@ class _Integers(Indexer):
         super().__init__(space, math.prod(self._counts.tolist()))
 
     def element(self, index: int) -> Any:
-        return self.elements(np.asarray(index)) if self._shape else index + self._ranges[0][0]
+        digits = []
+        for start, count in reversed(self._ranges):
+            index, digit = divmod(index, count)
+            digits.append(start + digit)
+        return np.array(digits[::-1], self.space.dtype).reshape(self._shape) if self._shape else digits[0]
 
     def elements(self, indices: Indices) -> Any:
         if not self._shape:
@@ -239,7 +250,7 @@ def table_indexers(
     observations, actions = indexer_for(observation_space), indexer_for(action_space)
     if observations.size * actions.size > MAX_TABLE_CELLS:
         raise ValueError(
-            f"The space is too large for a table: {observations.size:,} observations × {actions.size:,} "
-            f"actions is over the limit of {MAX_TABLE_CELLS:,} pairs."
+            f"The space is too large for a table: {Decimal(observations.size):,.9g} observations × "
+            f"{actions.size:,} actions is over the limit of {MAX_TABLE_CELLS:,} pairs."
         )
     return observations, actions

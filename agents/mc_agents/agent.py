@@ -238,6 +238,8 @@ class Agent(Reporting):
 
     def check_rewards(self, rewards: Floats) -> None:
         low, high = self.reward_range
+        if len(rewards) == 1 and low <= rewards.item() <= high:  # a live update cannot wait for NumPy
+            return
         if len(rewards) and not low <= rewards.min() <= rewards.max() <= high:
             raise self.reward_error(rewards[np.argmin((low <= rewards) & (rewards <= high))])
 
@@ -252,18 +254,14 @@ class Agent(Reporting):
         """Fill in what does not start at zero."""
 
     def _states(self, observation: Any) -> Indices:
-        numbering = self.tables.observations
-        first = observation[0] if type(observation) is tuple and observation else observation
-        # Numbering a single observation has a much quicker path.
-        single = isinstance(first, int) or getattr(observation, "shape", ...) == numbering.space.shape
-        return np.array(numbering.index(observation)) if single else numbering.indices(observation)
+        return self.tables.observations.indices(observation)
 
     def _field(self, name: str, observation: Any) -> Floats:
         return np.array(self.tables.Q[name][self._states(observation)])
 
     def _ask(self, question: KernelMaker, states: Indices, answers: NDArray[Any] | None = None) -> Any:
         learner, rows = self.tables.learner(self.tables.predict_rng), states.flatten()
-        answers = np.empty_like(rows) if answers is None else answers
+        answers = np.empty(len(rows), np.int64) if answers is None else answers
         self.prepare(rows)
         machine_code(question, (self.rules,), learner, rows, answers)(learner, rows, answers)
         return answers if states.ndim else answers[0]

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from gym_mc.jit import Function
 from mc_agents.rules.estimates import UNSET
 
 Schedule = Callable[[float], float]
@@ -70,7 +71,11 @@ def step_size_setting() -> Any:
     return setting(None, high=1, schedulable=True, positive=True)
 
 
-@cache
+# mypy does not see that classes are hashable.
+_once_per_class: Callable[[Function], Function] = cast(Any, cache)
+
+
+@_once_per_class
 def settings_of(agent_class: type) -> dict[str, Setting]:
     return {each.name: each.metadata["setting"] for each in fields(agent_class) if "setting" in each.metadata}
 
@@ -114,6 +119,6 @@ class TabulatedSchedule:
         return f"<schedule from {self.values[-1]:g} to {self.values[1]:g}>"
 
 
-@cache
+@_once_per_class
 def settings_dtype(agent_class: type) -> np.dtype[Any]:
     return np.dtype([(name, "f8") for name in settings_of(agent_class)])

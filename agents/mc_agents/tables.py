@@ -1,6 +1,6 @@
 """An agent's arrays, and the compiled questions that can be put to them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from mc_agents.rules.base import Learner, Rules, opened
 
 KernelMaker = Callable[..., Callable[..., Any]]
 
-_machine_code: dict[Hashable, Callable[..., Any]] = {}
+_machine_code: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 
 class Tables:
@@ -71,7 +71,7 @@ class Tables:
             observation = self.observations.element(int(states[blocked.all(axis=1).argmax()]))
             raise ValueError(f"The action mask allows no action at observation {observation}.")
         self.Q["blocked"][states] = blocked
-        return states[changed]
+        return np.asarray(states[changed])
 
     def use_masks(self, masked: bool) -> None:
         if self.masked and not masked:
@@ -80,7 +80,7 @@ class Tables:
 
 
 def machine_code(
-    make: KernelMaker, variant: tuple[Hashable, ...], learner: Learner, *examples: Any, nogil: bool = False
+    make: KernelMaker, variant: tuple[Any, ...], learner: Learner, *examples: Any, nogil: bool = False
 ) -> Callable[..., Any]:
     """`make(*variant)` compiled for `(learner, *examples)`, found again at the cost of one look-up."""
     key = (make, variant, learner.Q.dtype, learner.V.dtype, learner.settings.dtype, type(learner.actions))

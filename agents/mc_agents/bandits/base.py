@@ -18,10 +18,11 @@ def _updates(rules: Rules) -> Callable[..., None]:
     after_step = rules.after_step
     assert after_step is not None
 
-    def update_each(learner: Learner, states: Indices, actions: Indices, rewards: Floats) -> None:
+    def update_each(learner: Learner, tally: Any, states: Indices, actions: Indices, rewards: Floats) -> None:
         agent = opened(learner)
         for row in range(len(states)):
             after_step(agent, states[row], actions[row], rewards[row], states[row], True)
+        tally[0].timesteps += len(states)
 
     return update_each
 
@@ -52,7 +53,7 @@ class BanditAgent(AveragingAgent):
         """
         tables = self.tables
         actions, rewards = tables.actions.indices(action).flatten(), np.array(reward, np.float64).ravel()
-        states = np.zeros_like(actions)
+        states = np.zeros(len(actions), np.int64)
         if observation is not None:
             states[:] = self._states(observation)
         elif tables.observations.size > 1:
@@ -60,6 +61,5 @@ class BanditAgent(AveragingAgent):
         if len(rewards) != len(actions):
             raise ValueError(f"update got {len(actions)} actions but {len(rewards)} rewards.")
         self.check_rewards(rewards)
-        arguments = tables.learner(), states, actions, rewards
+        arguments = tables.learner(), self.tally, states, actions, rewards
         machine_code(_updates, (self.rules,), *arguments)(*arguments)
-        self.tally["timesteps"][0] += len(actions)

@@ -24,7 +24,7 @@ def chance_of_being_best(first: Floats, second: Floats, *, bernoulli: bool) -> F
         mean, deviation = first, second
         if np.isinf(mean).any() or not deviation.any():  # no draw can change the order
             leading: Floats = 1.0 * (mean == mean.max())
-            return leading / leading.sum()
+            return leading / float(leading.sum())
 
     # Each arm brings points on its own scale, however narrow it is beside the others.
     points = mean[:, None] + deviation[:, None] * _DEVIATIONS
@@ -38,4 +38,4 @@ def chance_of_being_best(first: Floats, second: Floats, *, bernoulli: bool) -> F
     growth = np.maximum(np.diff(log_below, axis=0), 0)
     shares = growth / np.maximum(growth.sum(axis=1, keepdims=True), 1e-300)
     chances: Floats = np.diff(np.exp(log_below.sum(axis=1))) @ shares
-    return chances / chances.sum()
+    return chances / float(chances.sum())

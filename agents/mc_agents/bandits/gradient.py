@@ -9,19 +9,17 @@ from mc_agents.rules.actions import Row, drawn_from
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, allowed, n_actions
 from mc_agents.rules.estimates import average_in
 from mc_agents.settings import Rate, setting
+from mc_agents.tables import Tables
 
 
 @inline
 def softmax(agent: Learner, state: int, out: Row) -> None:
-    top, total = -math.inf, 0.0
-    for action in range(len(out)):
-        out[action] = agent.Q[state, action].preference if allowed(agent, state, action) else -math.inf
-        top = max(top, out[action])
-    for action in range(len(out)):
-        out[action] = math.exp(out[action] - top)
+    total = 0.0
+    for action in range(n_actions(agent)):
+        out[action] = agent.Q[state, action].odds * allowed(agent, state, action)
         total += out[action]
-    for action in range(len(out)):
-        out[action] /= total
+    for action in range(n_actions(agent)):
+        out[action] *= 1 / total
 
 
 @inline
@@ -30,9 +28,14 @@ def update(agent: Learner, state: int, action: int, reward: float, next_state: i
     average_in(agent.V[state], reward)
     advantage = reward - agent.V[state].value if agent.settings.baseline else reward
     softmax(agent, state, agent.scratch)
+    top = -math.inf
     for arm in range(n_actions(agent)):
         gradient = (arm == action) - agent.scratch[arm]
         agent.Q[state, arm].preference += agent.settings.step_size * advantage * gradient
+        top = max(top, agent.Q[state, arm].preference)
+    # The floor leaves something to draw from if a mask hides the favourite.
+    for cell in agent.Q[state]:
+        cell.odds = math.exp(max(cell.preference - top, -700.0))
     return NO_ACTION
 
 
@@ -49,4 +52,7 @@ class GradientBandit(BanditAgent):
     baseline: bool = setting(True)
 
     rules = Rules(drawn_from(softmax), after_step=update)
-    cell_fields = (("preference", "f8"),)
+    cell_fields = (("preference", "f8"), ("odds", "f8"))
+
+    def _initialise(self, tables: Tables) -> None:
+        tables.Q["odds"] = 1.0

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from mc_agents.agent import Agent
     from mc_agents.training import Request
 
+_MOST_REMEMBERED = 2**20
+
 
 def _start_choice(rules: Rules) -> Callable[..., tuple[int, int]]:
     choose_start = lane_functions(rules).choose_start
@@ -56,7 +58,8 @@ class SteppingDriver(Driver):
         variant, learner = (agent.rules,), self.learner
         self._begin = machine_code(_episode_start, variant, learner, self.run, 0, 0)
         self._step = machine_code(_single_step, variant, learner, self.run, 0.0, 0, False, False)
-        self._met: set[int] = set()
+        self._met: dict[Any, int] = {}
+        self._by_bytes = bool(self._env.observation_space.shape)
         self._seed: int | None = None
         self._intact = False
         self._resume(request)
@@ -72,46 +75,42 @@ class SteppingDriver(Driver):
 
     def advance(self, stop: Counts) -> None:
         now = self.counts()
-        episodes_left = stop.episodes - now.episodes
-        self.reserve(stop.timesteps - now.timesteps)
-        # Every look-up saved here shows against an environment as quick as ours.
-        env_step, index, met = self._env.step, self.tables.observations.index, self._met
+        steps_left, episodes_left = stop.timesteps - now.timesteps, stop.episodes - now.episodes
+        self.reserve(steps_left)
+        # Every look-up and call saved here shows against an environment as quick as ours.
+        env_reset, env_step, met, by_bytes = self._env.reset, self._env.step, self._met, self._by_bytes
         learner, run, begin, step, callback = self.learner, self.run, self._begin, self._step, self.callback
-        reset = self._reset_to_choice if self.agent.rules.start else None
-        first_action = int(self._env.action_space.start)
-        (low, high), meets = self.agent.reward_range, self.needs_meeting
-        action = self.actions.item()
+        first_action, chooses_starts = int(self._env.action_space.start), self.agent.rules.start is not None
+        low, high = self.agent.reward_range
+        action, chosen_action = self.actions.item(), NO_ACTION
 
         self._intact = False
-        for _ in range(stop.timesteps - now.timesteps):
+        while steps_left and episodes_left:
+            if action != NO_ACTION:
+                taken = action + first_action
+                observation, reward, terminated, truncated, info = env_step(taken)
+            elif chooses_starts or self._seed is not None:
+                (observation, info, chosen_action), terminated = self._special_reset(), False
+            else:
+                (observation, info), terminated = env_reset(), False
+            try:
+                state = met[observation.tobytes() if by_bytes else observation]
+            except (KeyError, TypeError, AttributeError):
+                state = self._meet(observation, info, terminated)
             if action == NO_ACTION:
-                if self._seed is not None:
-                    observation, info = self._seeded_reset()
-                elif reset:
-                    observation, info, action = reset()
-                else:
-                    observation, info = self._env.reset()
-                state = index(observation)
-                if meets and state not in met:
-                    self._meet(state, info)
-                action = begin(learner, run, state, action)
+                action = begin(learner, run, state, chosen_action)
+                continue
 
-            taken = action + first_action
-            observation, reward, terminated, truncated, info = env_step(taken)
-            state, reward = index(observation), float(reward)
+            reward = float(reward)
             if not low <= reward <= high:
                 raise self.agent.reward_error(reward)
-            if meets and state not in met and not terminated:
-                self._meet(state, info)
             action = step(learner, run, reward, state, terminated, truncated)
-
+            steps_left -= 1
+            if action == NO_ACTION:
+                episodes_left -= 1
             if callback:
                 self._report(taken, state, reward, terminated, action == NO_ACTION, info)
                 if self.stopped:
-                    break
-            if action == NO_ACTION:
-                episodes_left -= 1
-                if not episodes_left:
                     break
         self._intact = True
 
@@ -133,15 +132,14 @@ class SteppingDriver(Driver):
         else:
             self._seed = self.env_seed()
 
-    def _seeded_reset(self) -> tuple[Any, dict[str, Any]]:
+    def _special_reset(self) -> tuple[Any, dict[str, Any], int]:
+        """The seeded first reset, or one to a chosen state. It also gives any first action."""
         seed, self._seed = self._seed, None
-        result: tuple[Any, dict[str, Any]] = self._env.reset(seed=seed)
-        return result
-
-    def _reset_to_choice(self) -> tuple[Any, dict[str, Any], int]:
-        state, action = self._choose_start(self.learner, self._ordinary_share)
+        state, action = ANY_START, NO_ACTION
+        if seed is None:
+            state, action = self._choose_start(self.learner, self._ordinary_share)
         if state == ANY_START:
-            observation, info = self._env.reset()
+            observation, info = self._env.reset(seed=seed)
             return observation, info, action
         wanted = self.tables.observations.element(state)
         if self._known:
@@ -154,11 +152,17 @@ class SteppingDriver(Driver):
             raise start_refused(wanted, observation)
         return observation, info, action
 
-    def _meet(self, state: int, info: dict[str, Any]) -> None:
-        mask = info.get("action_mask")
-        self.meet(np.array([state]), None if mask is None else [mask])
-        if not self.tables.masked:  # a mask may differ on the next visit
-            self._met.add(state)
+    def _meet(self, observation: Any, info: dict[str, Any], terminated: bool) -> int:
+        """Number an observation, and remember it if there will be no more to do when it next comes."""
+        state = self.tables.observations.index(observation)
+        if self.needs_meeting and not terminated:
+            mask = info.get("action_mask")
+            self.meet(np.array([state]), None if mask is None else [mask])
+        settled = not (self.tables.masked or (self.needs_meeting and terminated))
+        if settled and len(self._met) < _MOST_REMEMBERED:
+            with suppress(TypeError, AttributeError):  # it cannot be a key
+                self._met[observation.tobytes() if self._by_bytes else observation] = state
+        return state
 
     def _report(
         self, action: int, state: int, reward: float, terminated: bool, done: bool, info: Any

@@ -91,12 +91,12 @@ def testbed(
     for name in bandit.keys() - {"k", "means", "rewards", "sigma", "drift"}:
         raise TypeError(f"The testbed's arms take k, means, rewards, sigma and drift, not {name}.")
     runs, steps = whole_number("runs", runs, low=1), whole_number("steps", steps, low=1, high=MAX_STEPS)
-    env = KArmedBanditEnv(
-        **({} if agent.n_arms is None or "means" in bandit else {"k": agent.n_arms}) | bandit
-    )
+    if agent.n_arms is not None:
+        bandit.setdefault("k", agent.n_arms)
+    env = KArmedBanditEnv(**bandit)
     if not np.isfinite(shift) or (shift and env.rewards == "bernoulli"):
         raise ValueError(f"shift must be finite, and 0 for Bernoulli arms, not {shift}.")
-    parameters = agent.parameters() | {"n_arms": None}
+    parameters: dict[str, Any] = agent.parameters() | {"n_arms": None}
     if parameters.get("rewards", ...) is None:
         parameters["rewards"] = env.rewards
     entropy = np.random.SeedSequence(agent.seed if seed is None else whole_number("seed", seed)).entropy
@@ -108,7 +108,8 @@ def testbed(
         shape = min(task_size, runs - first_run), env.k
         fresh_arms = bandit.get("means") is None
         means = draw_means(rng, env.rewards, shape) if fresh_arms else np.tile(env.means, (shape[0], 1))
-        copy = type(agent)(**parameters | {"seed": int(rng.integers(2**63))})
+        copy = type(agent)(**parameters)
+        copy.seed = int(rng.integers(2**63))
         return _run_together(copy, bandit_sampler(env), means + shift, steps, cancelled)
 
     from joblib import effective_n_jobs

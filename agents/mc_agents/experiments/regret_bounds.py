@@ -49,9 +49,9 @@ def _split(means: ArrayLike, in_unit_interval: bool) -> tuple[float, NDArray[np.
     """The best mean, and those below it."""
     values = np.asarray(means, np.float64)
     if values.ndim != 1 or not values.size or not np.isfinite(values).all():
-        raise ValueError(f"means must be a list of finite numbers, not {means}.")
+        raise ValueError(f"means must be a list of finite numbers, not {values}.")
     if in_unit_interval and not 0 <= values.min() <= values.max() <= 1:
-        raise ValueError(f"This holds for rewards in [0, 1], but the means are {means}.")
+        raise ValueError(f"This holds for rewards in [0, 1], but the means are {values}.")
     return float(values.max()), values[values < values.max()]
 
 

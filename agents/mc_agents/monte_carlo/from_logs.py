@@ -45,7 +45,7 @@ def fitted_to(agent: Agent, log: "Log") -> "Log":
 def require_own_policy(agent: Agent, log: "Log") -> None:
     """On-policy averages are right only for a log that the policy itself made."""
     expected = agent.tables.Q["policy"][log.observations, log.actions]
-    for row in np.flatnonzero((expected == 0) | (abs(expected - log.propensities) > _ROUNDING)):
+    for row in np.flatnonzero((expected == 0) | (abs(expected - log.propensities) > _ROUNDING)).tolist():
         log.refuse(
             "propensities",
             row,

@@ -82,7 +82,7 @@ class GivenPolicyAgent(AveragingAgent):
         if not totals.all():
             observation = tables.observations.element(int(states[totals.argmin()]))
             raise ValueError(f"At observation {observation} the {name} takes only masked actions.")
-        return rows / totals
+        return np.asarray(rows / totals)
 
     def _check_rows(self, states: Indices, rows: dict[str, Floats]) -> None:
         """Refuse a behaviour policy that never takes an action that the target may."""

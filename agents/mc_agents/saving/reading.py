@@ -121,7 +121,7 @@ def _restore(agent_class: type[Loaded], archive: ZipFile, header: dict[str, Any]
         saved = _read_array(archive, name, array.shape, array.dtype)
         if not np.isfinite(saved).all():
             raise ValueError(f"{name} holds something other than finite numbers")
-        if saved.any() or name.endswith(("value", "rng")):  # untouched zeros take no memory
+        if saved.any() or array.any():  # zeros that are never written take no memory
             array[...] = saved
     for name in agent.tally.dtype.names or ():
         agent.tally[name] = header["tally"][name]
@@ -134,7 +134,7 @@ def _restore(agent_class: type[Loaded], archive: ZipFile, header: dict[str, Any]
 def _check_indices(agent: "Agent") -> None:
     """Compiled code will index with these, or loop on them."""
     Q, deck = agent.tables.Q, agent.tables.deck
-    lane = np.array(tuple(agent.bookmark.get("lane", (0,) * len(LANE))), LANE)
+    lane = np.array(tuple(agent.bookmark["lane"]), LANE) if "lane" in agent.bookmark else np.zeros((), LANE)
     if not (
         0 <= deck.min() <= deck.max() < Q.size
         and deck[0] < len(deck)
