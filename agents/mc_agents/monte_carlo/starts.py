@@ -66,7 +66,7 @@ def _deal(agent: Learner) -> None:
 
 @inline
 def _weigh_by_doubt(agent: Learner, state: int, typical_variance: float) -> None:
-    """Set each rival against the best action. Their doubt is exp(-z²/2), z being the gap in standard errors.
+    """Set each rival against the best action. Their doubt is exp(-z²/1.5), z being the gap in standard errors.
 
     The two share it by their squared errors, since sampling the vaguer one settles more.
     """
@@ -80,7 +80,7 @@ def _weigh_by_doubt(agent: Learner, state: int, typical_variance: float) -> None
             rival_error = _squared_error(rival, typical_variance)
             error = best_error + rival_error
             z_squared = (best.value - rival.value) ** 2 / error if rival.count > 0 else 0.0
-            doubt = math.exp(-z_squared / 2) if z_squared < 40 else 0.0
+            doubt = math.exp(-z_squared / 1.5) if z_squared < 30 else 0.0
             rival.priority = _FLOOR + doubt * rival_error / error
             best.priority = max(best.priority, _FLOOR + doubt * best_error / error)
 

@@ -82,7 +82,7 @@ def import_extra(name: str) -> ModuleType:
     try:
         return import_module(name)
     except ImportError as error:
-        raise ImportError(f"Reading this log needs {name}: pip install 'gym-mc[logs]'") from error
+        raise ImportError(f"Reading this log needs {name}: install gym-mc's logs extra.") from error
 
 
 def _view_file(connection: Any, path: Path) -> int:
