@@ -167,7 +167,7 @@ def test_missing_file_and_missing_extra(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError):
         ope.read_log(tmp_path / "*.csv")
     monkeypatch.setitem(sys.modules, "duckdb", None)
-    with pytest.raises(ImportError, match=r"gym-mc\[logs\]"):
+    with pytest.raises(ImportError, match="logs extra"):
         ope.read_log(FRAME)
 
 
