@@ -29,9 +29,7 @@ _AGENTS_HELP = (
 
 def compare(
     env_id: EnvId,
-    agents: Annotated[
-        list[str] | None, typer.Argument(metavar="[AGENT [KEY=VALUE]...]...", help=_AGENTS_HELP)
-    ] = None,
+    agents: Annotated[list[str] | None, typer.Argument(metavar="AGENT", help=_AGENTS_HELP)] = None,
     env_options: EnvOptions = None,
     timesteps: Annotated[float, typer.Option(metavar="N", help="Each run's budget.")] = 100_000,
     seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Runs of each agent.")] = 5,

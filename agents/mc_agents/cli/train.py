@@ -20,7 +20,7 @@ _OPTIONS_HELP = "The agent's arguments, such as epsilon=0.05, epsilon=1..0.05 or
 def train(
     env_id: EnvId,
     name: Annotated[str, typer.Argument(metavar="AGENT", help=_AGENT_HELP)],
-    options: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help=_OPTIONS_HELP)] = None,
+    options: Annotated[list[str] | None, typer.Argument(metavar="KEY=VALUE", help=_OPTIONS_HELP)] = None,
     env_options: EnvOptions = None,
     timesteps: Annotated[
         float | None, typer.Option(metavar="N", help="Steps to learn from.", show_default="1e6")
