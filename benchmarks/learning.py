@@ -30,11 +30,11 @@ def blackjack(make: type, episodes: int = 2_000_000) -> Row:
     return Row(f"{make.__name__}, Blackjack", ours, "episodes/s", FUSED, peer, "2x")
 
 
-def dict_loop(env: gym.Env[Any, Any], episodes: int, key: Callable[[Any], Any]) -> None:
+def dict_loop(env: gym.Env[Any, Any], steps: int, key: Callable[[Any], Any]) -> None:
     """First-visit epsilon-greedy control as a notebook has it, with no checks and no NumPy."""
     n = int(env.action_space.n)
     values, counts = defaultdict(lambda: [0.0] * n), defaultdict(lambda: [0] * n)
-    for _ in range(episodes):
+    while steps > 0:
         state, trail, rewards, done = key(env.reset()[0]), [], [], False
         while not done:
             row = values[state]
@@ -43,7 +43,7 @@ def dict_loop(env: gym.Env[Any, Any], episodes: int, key: Callable[[Any], Any]) 
             trail.append((state, action))
             rewards.append(reward)
             state, done = key(observation), terminated or truncated
-        total = 0.0
+        total, steps = 0.0, steps - len(trail)
         for step in range(len(trail) - 1, -1, -1):
             total += rewards[step]
             if trail.index(trail[step]) == step:
@@ -52,12 +52,17 @@ def dict_loop(env: gym.Env[Any, Any], episodes: int, key: Callable[[Any], Any]) 
                 values[state][action] += (total - values[state][action]) / counts[state][action]
 
 
-def stepping(name: str, key: Callable[[Any], Any], episodes: int, **options: Any) -> Row:
+def stepping(name: str, key: Callable[[Any], Any], steps: int, **options: Any) -> Row:
     env = gym.Wrapper(gym.make(name, **options))
-    work = [lambda: OnPolicyMC().learn(env, total_episodes=episodes), lambda: dict_loop(env, episodes, key)]
-    ours, peer = rates(work, episodes)
+    work = [lambda: OnPolicyMC().learn(env, steps), lambda: dict_loop(env, steps, key)]
+    ours, peer = rates(work, steps)
     return Row(
-        f"Stepping driver, wrapped {name} {options or ''}", ours, "episodes/s", "dict loop", peer, "1x"
+        f"Stepping driver, wrapped {name} {' '.join(options.values())}",
+        ours,
+        "steps/s",
+        "dict loop",
+        peer,
+        "1x",
     )
 
 
@@ -104,8 +109,8 @@ def measure() -> Iterator[Row]:
     yield from map(blackjack, (OnPolicyMC, OffPolicyMC))
     yield stepping("BlackjackInfinite-v0", lambda observation: tuple(observation.tolist()), 50_000)
     yield stepping("BlackjackInfinite-v0", tuple, 50_000, observation="tuple")
-    yield stepping("Blackjack-v1", tuple, 3000)
-    yield stepping("Taxi-v4", int, 40)
+    yield stepping("Blackjack-v1", tuple, 5000)
+    yield stepping("Taxi-v4", int, 10_000)
     for arms in (10, 2, 1000):
         fused = fused_for(arms)
         for make in BANDITS:

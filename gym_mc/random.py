@@ -82,20 +82,45 @@ _HEIGHTS = np.exp(-(_EDGES**2) / 2)
 
 
 @inline
-def normal(rng: Rng) -> float:
-    """A draw from N(0, 1)."""
-    while True:
-        bits = random_bits(rng)
-        layer = np.int64(bits & np.uint64(1023))
-        x: float = float(np.int64(bits)) * _SCALED_EDGES[layer]
-        if abs(x) < _EDGES[layer + 1]:
-            return x
+def _ziggurat_point(rng: Rng) -> tuple[float, int]:
+    bits = random_bits(rng)
+    layer = int(np.int64(bits & np.uint64(1023)))
+    return float(np.int64(bits)) * _SCALED_EDGES[layer], layer
+
+
+@inline
+def _settle(rng: Rng, x: float, layer: int) -> float:
+    """Accept the point if it is under the curve, and otherwise try again."""
+    while abs(x) >= _EDGES[layer + 1]:
         while layer == 0:
             excess = -math.log1p(-uniform(rng)) / _TAIL_START
             if excess * excess < -2 * math.log1p(-uniform(rng)):
                 return math.copysign(_TAIL_START + excess, x)
         if _HEIGHTS[layer] + uniform(rng) * (_HEIGHTS[layer + 1] - _HEIGHTS[layer]) < math.exp(-x * x / 2):
-            return x
+            break
+        x, layer = _ziggurat_point(rng)
+    return x
+
+
+@inline
+def normal(rng: Rng) -> float:
+    """A draw from N(0, 1)."""
+    x, layer = _ziggurat_point(rng)
+    return _settle(rng, x, layer)
+
+
+@inline
+def fill_normal(rng: Rng, out: NDArray[np.float64]) -> None:
+    """The same draws as from `normal`, sooner: the inner loop has no call that would claim its registers."""
+    filled = 0
+    while filled < len(out):
+        x, layer = _ziggurat_point(rng)
+        while filled + 1 < len(out) and abs(x) < _EDGES[layer + 1]:
+            out[np.uint64(filled)] = x
+            filled += 1
+            x, layer = _ziggurat_point(rng)
+        out[np.uint64(filled)] = _settle(rng, x, layer)
+        filled += 1
 
 
 @inline

@@ -6,7 +6,7 @@ from scipy import stats
 
 from gym_mc import random
 from gym_mc.jit import Kernel
-from gym_mc.random import beta, integer, new_rng, normal, uniform
+from gym_mc.random import beta, fill_normal, integer, new_rng, normal, uniform
 
 N = 2_000_000
 
@@ -34,6 +34,18 @@ def test_draws_have_their_distribution(draws, row, distribution):
     )
     counts = np.bincount(distribution.ppf(quantiles[1:-1]).searchsorted(draws[row]))
     assert stats.chisquare(counts, N * np.diff(quantiles)).pvalue > 1e-3
+
+
+def test_filling_a_row_gives_the_same_draws_as_one_at_a_time():
+    @Kernel
+    def fill(rng, twin, rows, singles):
+        for row in range(len(rows)):
+            fill_normal(rng, rows[row])
+            for column in range(rows.shape[1]):
+                singles[row, column] = normal(twin)
+
+    fill(new_rng(0), new_rng(0), rows := np.empty((1000, 10)), singles := np.empty((1000, 10)))
+    assert rows.tolist() == singles.tolist()
 
 
 def test_integers_are_equally_likely(draws):

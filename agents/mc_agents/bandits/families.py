@@ -25,12 +25,14 @@ def update(agent: Learner, state: int, action: int, reward: float, next_state: i
     arm_error, overall_error = reward - arm.value, reward - all_arms.value
     all_arms.repeats += arm.count > 0
     average_and_narrow(agent, state, action, reward)
-    all_arms.value += overall_error / all_arms.count
+    all_arms.value += overall_error * (1 / all_arms.count)  # a reciprocal need not wait for the reward
     all_arms.squares_within += arm_error * (reward - arm.value)
     all_arms.squares_overall += overall_error * (reward - all_arms.value)
-    # Until arms have been pulled again, the variance of all rewards has to stand in for that within arms.
-    pooled = all_arms.squares_within + all_arms.squares_overall / all_arms.count
-    all_arms.sigma = math.sqrt(pooled / (all_arms.repeats + 1))
+    # It is slow to work out, and soon barely moves.
+    if all_arms.count < 64 or int(all_arms.count) % 16 == 0:
+        # Until arms are pulled again, the variance of all rewards has to stand in for that within arms.
+        pooled = all_arms.squares_within + all_arms.squares_overall / all_arms.count
+        all_arms.sigma = math.sqrt(pooled / (all_arms.repeats + 1))
     return NO_ACTION
 
 

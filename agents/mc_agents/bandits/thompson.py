@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gym_mc.jit import inline
-from gym_mc.random import beta, normal
+from gym_mc.random import beta, fill_normal
 from gym_mc.spaces import Indices
 from mc_agents.agent import Floats
 from mc_agents.bandits.best_arm import chance_of_being_best
@@ -26,7 +26,7 @@ def beta_posterior(arm: Cell) -> tuple[float, float]:
 @inline
 def normal_posterior(arm: Cell, noise: float) -> tuple[float, float]:
     """From a flat prior: a mean and a deviation. An untried arm is sure to come first."""
-    return arm.value if arm.count > 0 else math.inf, noise * arm.width
+    return arm.value + (0.0 if arm.count > 0 else math.inf), noise * arm.width
 
 
 @inline
@@ -42,8 +42,7 @@ def sample(agent: Learner, state: int) -> int:
             successes, failures = beta_posterior(agent.Q[state, action])
             agent.scratch[action] = beta(agent.rng, successes, failures)
         return best_action(scratch_score, agent, state)
-    for action in range(n_actions(agent)):
-        agent.scratch[action] = normal(agent.rng)
+    fill_normal(agent.rng, agent.scratch)
     return best_action(_gaussian_draw, agent, state)
 
 

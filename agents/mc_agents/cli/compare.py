@@ -52,8 +52,7 @@ def compare(
     """
     from mc_agents import experiments
     from mc_agents.experiments.learners import unique
-    from mc_agents.experiments.storage import check_writable
-    from mc_agents.files import replacing
+    from mc_agents.files import check_writable, replacing
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {plot}.")

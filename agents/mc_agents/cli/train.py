@@ -41,7 +41,7 @@ def train(
     from mc_agents.cli.policies import followed
     from mc_agents.cli.values import describe_score
     from mc_agents.experiments.scoring import Scorer
-    from mc_agents.experiments.storage import check_writable
+    from mc_agents.files import check_writable
 
     unit, amount = _budget(timesteps, episodes)
     out = out if out.suffix or out.is_dir() else out.with_suffix(".zip")

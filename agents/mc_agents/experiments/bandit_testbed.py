@@ -25,7 +25,7 @@ MAX_STEPS = 20_000_000
 
 # Runs that take turns give the processor independent work to overlap. This many arms fit its nearest cache.
 _ARMS_IN_TURN = 256
-_PULLS_PER_TASK = 250_000
+_ARMS_WEIGHED_PER_TASK = 2_500_000
 _MOST_ARMS_PER_TASK = 2**16
 
 
@@ -100,7 +100,9 @@ def testbed(
     if parameters.get("rewards", ...) is None:
         parameters["rewards"] = env.rewards
     entropy = np.random.SeedSequence(agent.seed if seed is None else whole_number("seed", seed)).entropy
-    task_size = max(min(max(_PULLS_PER_TASK // steps, 8), _MOST_ARMS_PER_TASK // env.k), 1)
+    # Each task has a seed of its own, so their size must not depend on the number of threads.
+    task_size = max(_ARMS_WEIGHED_PER_TASK // (steps * env.k), min(runs // 8, 8))
+    task_size = max(min(task_size, _MOST_ARMS_PER_TASK // env.k), 1)
     cancelled = Event()
 
     def task(first_run: int) -> Floats:

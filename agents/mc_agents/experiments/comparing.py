@@ -16,7 +16,8 @@ from mc_agents.experiments.comparison import Comparison
 from mc_agents.experiments.learners import default_agents, labelled
 from mc_agents.experiments.runs import Run, Task, perform, rehearse
 from mc_agents.experiments.scoring import Scorer
-from mc_agents.experiments.storage import check_writable, read_run, run_paths, write_run
+from mc_agents.experiments.storage import read_run, run_paths, write_run
+from mc_agents.files import check_writable
 from mc_agents.settings import whole_number
 
 RunKey = tuple[str, int]

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 from mc_agents.experiments.runs import Run, Task
@@ -15,17 +14,6 @@ from mc_agents.files import replacing
 
 FORMAT = "gym-mc run"
 VERSION = 1
-
-
-def check_writable(path: Path) -> None:
-    """Raise now the error that writing this file would raise after a long run. Parent folders are made."""
-    try:
-        if path.is_dir():
-            raise IsADirectoryError(0, "It is a folder")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise OSError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def run_paths(folder: Path, task: Task, learner: Any, seeds: Iterable[int]) -> dict[int, Path]:

@@ -66,9 +66,9 @@ def _deal(agent: Learner) -> None:
 
 @inline
 def _weigh_by_doubt(agent: Learner, state: int, typical_variance: float) -> None:
-    """Set each rival against the best action. Their doubt is exp(-z²/1.5), z being the gap in standard errors.
+    """Set each rival against the best action, with z their gap in standard errors.
 
-    The two share it by their squared errors, since sampling the vaguer one settles more.
+    The two share a doubt of exp(-z²/1.5) by their squared errors: sampling the vaguer settles more.
     """
     best_action, _, _ = leader(tried_value, agent, state)
     best = agent.Q[state, best_action]
