@@ -13,6 +13,7 @@ from gym_mc.spaces import Indexer, Indices, Labels
 
 # A neural network one-hot encodes each batch, so its memory grows with the batch times the space.
 _BATCH_SIZE = 512
+_SECOND_ASKS = (16, 256)
 
 
 def policy_table(
@@ -38,6 +39,8 @@ def policy_table(
         table = _from_predict(policy.predict, observations, actions, states)
     elif callable(policy):
         table = _from_function(policy, observations, actions, states)
+        if len(states):
+            _require_same_again(policy, observations, actions, states, table)
     else:
         table = _from_array(policy, observations, actions, states)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -52,6 +55,17 @@ def policy_table(
         raise _bad_answer(observations, states[row], f"the probabilities {table[row]} {fault}")
     table /= totals[:, None]
     return table
+
+
+def _require_same_again(
+    policy: Callable[[Any], Any], observations: Indexer, actions: Indexer, states: Indices, table: Any
+) -> None:
+    """One draw of a random policy would pass for a deterministic policy, so ask again."""
+    rows = np.linspace(0, len(states) - 1, np.clip(len(states), *_SECOND_ASKS)).astype(np.int64)
+    again = _from_function(policy, observations, actions, states[rows])
+    for row in rows[~np.isclose(again, table[rows], atol=1e-4, equal_nan=True).all(axis=1)]:
+        fault = "it gave two different answers. A random policy must return its probabilities, not a draw"
+        raise _bad_answer(observations, states[row], fault)
 
 
 def _from_predict(

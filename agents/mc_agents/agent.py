@@ -1,11 +1,12 @@
 """The base of every agent: Stable-Baselines3's interface over an algorithm's rules."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
 from numbers import Number
 from os import PathLike
-from typing import IO, Any, ClassVar, Literal, Self
+from typing import IO, Any, ClassVar, Literal, Self, cast
 
 import gymnasium as gym
 import numpy as np
@@ -50,6 +51,8 @@ class Agent(Reporting):
     max_episode_steps: int | None = None
     compiled: bool = field(default=False, init=False)
 
+    _tables = cast(Tables | None, None)
+
     rules: ClassVar[Rules]
     # Fields that the cells of Q and V have beyond `CELL`, and further ones for those of V alone.
     cell_fields: ClassVar[tuple[tuple[str, str], ...]] = ()
@@ -58,11 +61,6 @@ class Agent(Reporting):
     policies: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        if self.seed is not None:
-            self.seed = whole_number("seed", self.seed, high=1e100)
-        if self.max_episode_steps is not None:
-            self.max_episode_steps = whole_number("max_episode_steps", self.max_episode_steps, low=1)
-        self._tables: Tables | None = None
         self.tally = np.zeros(1, TALLY)
         # Where the last driver stopped, so that the next can carry on as if it had not.
         self.bookmark: dict[str, Any] = {}
@@ -72,7 +70,23 @@ class Agent(Reporting):
     def __setattr__(self, name: str, value: Any) -> None:
         if declared := settings_of(type(self)).get(name):
             self.settings[name] = declared.encode(name, value)
+        elif name == "max_episode_steps" and value is not None:
+            value = whole_number(name, value, low=1)
+        elif name == "seed":
+            value = None if value is None else whole_number(name, value, high=1e100)
+            if self._tables is not None:
+                self._tables.reseed(value)
+                self.bookmark = {}
         super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Every copy owns its arrays."""
+        vars(self).update(
+            state, tally=np.array(state["tally"]), settings=np.array(state.get("settings", self.settings))
+        )
+        if self._tables is not None:
+            self._tables = copy(self._tables)
+            self._tables.settings = self.settings
 
     def __repr__(self) -> str:
         shown = (f"{name}={getattr(self, name)!r}" for name in settings_of(type(self)))

@@ -31,6 +31,10 @@ class Reporting:
     _vec_env: "tuple[Any, VecEnv] | None" = None
     _start = (0.0, 0)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves behind the loggers, which hold open files."""
+        return vars(self) | {"_custom_logger": None, "_run_logger": None, "_vec_env": None}
+
     @property
     def num_timesteps(self) -> int:
         """Steps taken since the counters were last reset."""

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from gym_mc.jit import Kernel
-from gym_mc.random import Rng, new_rng
+from gym_mc.random import Rng
 from gym_mc.spaces import Indices, table_indexers
 from mc_agents.rules.actions import leader, tried_value
 from mc_agents.rules.base import Learner, Rules, opened
@@ -34,14 +34,20 @@ class Tables:
         n_states, n_actions = self.observations.size, self.actions.size
         self.Q, self.V = np.zeros((n_states, n_actions), cells[0]), np.zeros(n_states, cells[1])
         self.deck = np.zeros(1 + self.Q.size if rules.start else 1, np.int64)
-        # Predictions have a stream of their own, so that they never change what is learnt next.
-        seeds = np.random.default_rng(seed)
-        self.predict_rng = new_rng(seeds)
-        # The second stream is for the compiled driver's first states.
-        self.rng = np.concatenate([new_rng(seeds), new_rng(seeds)])
+        self.predict_rng, self.rng = np.empty(1, np.uint64), np.empty(2, np.uint64)
+        self.reseed(seed)
         self.settings = settings
         self.masked = False
         self.surveyed: Indices | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib hands workers read-only views, which compiled code would write to regardless.
+        owned = {name: np.array(state[name]) for name in ("Q", "V", "deck", "rng", "predict_rng")}
+        vars(self).update(state | owned)
+
+    def reseed(self, seed: int | None) -> None:
+        """Predicting, learning and the compiled driver's first states each have a stream of their own."""
+        self.predict_rng[0], *self.rng[:] = np.random.default_rng(seed).bit_generator.random_raw(3)
 
     def learner(self, rng: Rng | None = None) -> Learner:
         rng, scratch = self.rng if rng is None else rng, np.empty(self.actions.size)

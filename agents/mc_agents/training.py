@@ -76,7 +76,9 @@ def train(agent: "Agent", env: Any, request: Request) -> Iterator[int]:
         with _progress_bar(type(agent).__name__, amount, request.progress_bar) as show:
             for count in pauses:
                 run.proceed(count, show)
+                agent.bookmark = driver.bookmark()
                 yield count
+                agent.bookmark = {}
             run.proceed(NO_LIMIT, show)
     finally:
         agent.bookmark = driver.bookmark()

@@ -17,9 +17,9 @@ NO_EPISODE = "No episode is in progress: call reset() first, and again whenever 
 def checked_action(action: Any, n_actions: int) -> int:
     """An action as a Python integer."""
     try:
-        value = index(action)
+        value = int(action) if isinstance(action, np.bool_) else index(action)
     except TypeError:
-        value = int(action) if isinstance(action, np.bool_) else -1
+        value = -1
     if not 0 <= value < n_actions:
         raise ValueError(f"The action must be an integer from 0 to {n_actions - 1}, not {action!r}.")
     return value

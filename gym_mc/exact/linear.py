@@ -55,7 +55,9 @@ def neighbourly_order(graph: csr_array) -> tuple[Indices, int]:
 def _iterated(system: csr_array, reward: Floats, guess: Floats | None) -> Floats:
     # A spanning tree of the likeliest transitions factors without fill-in. As a preconditioner it takes
     # care of any long corridors, along which plain iteration would move one state at a time.
-    tree = minimum_spanning_tree(-abs(system)) != 0
+    costs = -abs(system)
+    costs.indices, costs.indptr = costs.indices.astype(np.int32), costs.indptr.astype(np.int32)
+    tree = minimum_spanning_tree(costs) != 0
     kept = tree + tree.T + eye_array(len(reward), dtype=bool)
     preconditioner = LinearOperator(system.shape, splu(system.multiply(kept).tocsc()).solve)
     values = np.zeros(len(reward)) if guess is None else guess

@@ -265,7 +265,7 @@ def test_predict_samples_the_evaluated_policy_unless_deterministic():
 def test_the_policy_is_asked_only_about_decisions():
     asked = []
     solution = exact.evaluate("FrozenLake-v1", lambda seen: asked.append(seen) or 1)
-    assert asked == solution.observations == [0, 1, 2, 3, 4, 6, 8, 9, 10, 13, 14]
+    assert sorted(set(asked)) == solution.observations == [0, 1, 2, 3, 4, 6, 8, 9, 10, 13, 14]
 
 
 def test_only_recording_wrappers_are_looked_through():

@@ -2,9 +2,11 @@
 
 import copy
 import pickle
+import random
 from dataclasses import dataclass
 
 import gymnasium as gym
+import joblib
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -17,6 +19,8 @@ from mc_agents import UCB1, Agent, MCPrediction, OffPolicyMC, OnPolicyMC, QLearn
 from mc_agents.rules.actions import EPSILON_GREEDY
 from mc_agents.rules.base import NO_ACTION, Rules
 from mc_agents.settings import epsilon_setting
+
+COIN = random.Random(0)
 
 
 @every_agent
@@ -50,7 +54,7 @@ def test_one_seed_gives_one_result_whatever_happens_between(name, wrap):
 @every_agent
 def test_a_copy_learns_on_like_the_original(name):
     agent = make_agent(name).learn(loops(), 100)
-    copies = copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))
+    copies = copy.copy(agent), copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))
     assert len({str(snapshot(each.learn(300))) for each in (agent, *copies)}) == 1
 
 
@@ -61,6 +65,19 @@ def test_learning_in_stages_ends_where_one_call_does(wrap, unit):
     stages = staged.learn_in_stages(wrap(loops()), [0, 7, 333, 1000], unit)
     assert [getattr(staged, f"num_{unit}") for _ in stages][:3] == [0, 7, 333]
     assert snapshot(staged) == snapshot(straight.learn(wrap(loops()), **{f"total_{unit}": 1000}))
+
+
+def test_a_copy_has_settings_of_its_own():
+    agent = OnPolicyMC(seed=0).learn(blackjack(), 10_000)
+    twin = copy.copy(agent)
+    twin.epsilon = 1
+    assert [each.action_probabilities((20, 10, 0))[0] for each in (agent, twin)] == pytest.approx([0.95, 0.5])
+
+
+def test_an_agent_learns_in_a_worker_that_gets_its_tables_read_only():
+    agent = QLearning(env=loops(), seed=0)
+    [learnt] = joblib.Parallel(2, max_nbytes=0)([joblib.delayed(agent.learn)(500)])
+    assert snapshot(learnt) == snapshot(agent.learn(500))
 
 
 def test_every_way_to_call_learn():
@@ -183,6 +200,12 @@ def test_a_new_algorithm_needs_no_change_to_a_driver():
         (lambda: OnPolicyMC(seed=-1), "seed must be"),
         (lambda: OnPolicyMC(epsilon=lambda left: left - 0.5).learn(loops(), 1000), "its schedule gave"),
         (lambda: OffPolicyMC(epsilon=0.1, behavior=[0.5, 0.5]), "not both"),
+        (lambda: setattr(OffPolicyMC(behavior=[0.5, 0.5]), "epsilon", 0.1), "not both"),
+        (lambda: setattr(UCB1(n_arms=3), "n_arms", 4), "n_arms cannot change"),
+        (
+            lambda: MCPrediction(lambda _: COIN.randrange(2)).learn(loops(), 1),
+            "not a draw",
+        ),
         (lambda: OnPolicyMC().learn(100), "no environment"),
         (lambda: OnPolicyMC().learn(loops()), "either a number of timesteps"),
         (lambda: OnPolicyMC().learn(loops(), -1), "total_timesteps must be"),

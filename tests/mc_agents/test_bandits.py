@@ -186,3 +186,11 @@ def test_drift_shows_in_the_environment_and_the_seed_fixes_it(wrap):
     first = snapshot(EpsilonGreedy(seed=0).learn(env, 10_000))
     assert 0.3 < np.std(env.unwrapped.means - start) < 2
     assert snapshot(EpsilonGreedy(seed=0).learn(env, 10_000)) == first
+
+
+def test_drift_goes_on_when_the_driver_changes():
+    env = bandit(drift=0.1)
+    agent = UCB1(seed=0).learn(env, 1000)
+    drifted = env.unwrapped.means.copy()
+    agent.learn(stepped(env), 1)
+    assert np.abs(env.unwrapped.means - drifted).max() < 4.5 * 0.1

@@ -74,6 +74,19 @@ def test_a_live_agent_resumes_with_the_same_draws():
     assert reloaded(agent).predict([0] * 50)[0].tolist() == agent.predict([0] * 50)[0].tolist()
 
 
+def test_a_new_seed_branches_and_no_seed_never_repeats_its_predictions():
+    agent = OnPolicyMC(seed=0).learn(loops(), 100)
+    assert len({str(snapshot(reloaded(agent, seed=seed).learn(loops(), 100))) for seed in (1, 1, 2)}) == 2
+    live = Thompson(n_arms=10)
+    assert reloaded(live).predict([0] * 50)[0].tolist() != reloaded(live).predict([0] * 50)[0].tolist()
+
+
+def test_an_agent_saved_during_a_pause_resumes_exactly():
+    agent = QLearning(seed=0)
+    resumed, _ = (reloaded(agent) for _ in agent.learn_in_stages("Taxi-v4", [1050, 2000]))
+    assert snapshot(resumed.learn("Taxi-v4", 950)) == snapshot(agent)
+
+
 def test_a_schedule_is_kept_as_a_table():
     agent = OnPolicyMC(epsilon=lambda remaining: remaining**2, seed=0).learn(loops(), 500)
     twin = reloaded(agent, env=loops())

@@ -1,5 +1,6 @@
 """One conformance suite over all agents, against the real Stable-Baselines3."""
 
+import copy
 import csv
 
 import gymnasium as gym
@@ -99,6 +100,10 @@ def test_evaluation_and_checkpoints_count_calls(name, make_env, tmp_path):
     make_agent(name).learn(make_env(ENV_ID, 2), 1000, callback=[evaluation, checkpoint, stop])
     assert len(evaluation.evaluations_timesteps) == 2
     assert {len(step["infos"]) for step in stop.steps} == {2}
+    ended = [
+        info for step in stop.steps for info, done in zip(step["infos"], step["dones"], strict=True) if done
+    ]
+    assert {len(info["terminal_observation"]) for info in ended} == {3}
     for steps in evaluation.evaluations_timesteps:
         assert Agent.load(tmp_path / f"rl_model_{steps}_steps").num_timesteps == steps
     assert type(Agent.load(tmp_path / "best_model")).__name__ == name
@@ -134,6 +139,7 @@ def test_tensorboard_logs_leave_the_driver_compiled(name, tmp_path):
     agent = make_agent(name, tensorboard_log=tmp_path).learn(
         blackjack(), total_episodes=1000, log_interval=250
     )
+    assert snapshot(copy.deepcopy(agent)) == snapshot(agent)
     agent.logger.close()
     assert agent.compiled
     curve = EventAccumulator(str(tmp_path / f"{name}_1")).Reload().Scalars("rollout/ep_rew_mean")

@@ -2,10 +2,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers.vector import DictInfoToList
 from support import (
     Scripted,
     assert_within_errors,
     blackjack,
+    chain,
     every_agent,
     leaning_to_stick,
     loops,
@@ -15,7 +17,7 @@ from support import (
 )
 
 from gym_mc import exact
-from mc_agents import MCExploringStarts, MCPrediction, OffPolicyMC, QLearning
+from mc_agents import UCB1, MCExploringStarts, MCPrediction, OffPolicyMC, QLearning
 
 STATES = np.arange(3)
 KINDS = pytest.mark.parametrize("kind", [*AutoresetMode, "sb3"])
@@ -107,3 +109,40 @@ def test_a_bad_reward_from_one_member_is_refused():
     scripts = iter([[1], [np.nan]])
     with pytest.raises(ValueError, match="but got nan"):
         QLearning().learn(SyncVectorEnv([lambda: Scripted(next(scripts))] * 2), 10)
+
+
+@KINDS
+def test_a_member_whose_episode_is_cut_starts_again(kind):
+    agent = MCPrediction([1, 0], max_episode_steps=2).learn(
+        vector_of(lambda: chain(5), kind), total_episodes=40
+    )
+    assert agent.visit_counts(np.arange(5))[:, 0].tolist() == [40, 40, 0, 0, 0]
+
+
+class SleepingArms(gym.Env):
+    """One observation, at which two of four arms are awake."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.awake = self.np_random.permutation([1, 1, 0, 0])
+        return 0, {"action_mask": self.awake}
+
+    def step(self, action):
+        assert self.awake[action]
+        return 0, 0.0, self.np_random.random() < 0.3, False, self.reset()[1]
+
+
+@KINDS
+def test_members_with_one_observation_each_keep_their_own_mask(kind):
+    env = vector_of(SleepingArms, kind)
+    assert UCB1(seed=0).learn(env, 1000, use_action_mask=True).visit_counts(0).min() > 200
+    with pytest.raises(ValueError, match="one action mask for each observation"):
+        MCPrediction([0.25] * 4, seed=0).learn(env, 1000, use_action_mask=True)
+
+
+def test_infos_may_come_as_a_list():
+    plain, wrapped = (vector_of(lambda: loops(2), AutoresetMode.SAME_STEP) for _ in range(2))
+    learnt = [snapshot(QLearning(seed=0).learn(env, 200)) for env in (plain, DictInfoToList(wrapped))]
+    assert learnt[0] == learnt[1]

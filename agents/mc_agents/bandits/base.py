@@ -40,8 +40,14 @@ class BanditAgent(AveragingAgent):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.n_arms is not None:
-            self.n_arms = whole_number("n_arms", self.n_arms, low=1)
             self.bind(spaces.Discrete(1), spaces.Discrete(self.n_arms))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "n_arms" and value is not None:
+            value = whole_number(name, value, low=1)
+            if self.is_bound and value != self.n_arms:
+                raise ValueError("n_arms cannot change once the agent has its tables.")
+        super().__setattr__(name, value)
 
     def update(self, action: Any, reward: Any, observation: Any = None) -> None:
         """Learn from one pull, or from a batch of them in order. If any is invalid, none is learnt.

@@ -95,6 +95,10 @@ class Driver(ABC):
             if masks is None:
                 raise ValueError('use_action_mask=True, but the environment gives no info["action_mask"].')
             self.agent.prepare(self.tables.restrict(states, masks), afresh=True)
+            if self.agent.policies and (self.tables.Q["blocked"][states] == (np.asarray(masks) != 0)).any():
+                raise ValueError(
+                    "An agent that is given a policy needs one action mask for each observation."
+                )
         self.agent.prepare(states)
 
     def survey(self, known: Known) -> None:
@@ -139,5 +143,5 @@ def start_refused(wanted: Any, outcome: Any) -> ValueError:
     return ValueError(
         "Exploring starts need an environment that can start in a chosen state, but "
         f'reset(options={{"state": {wanted!r}}}) gave {outcome!r}. '
-        "MCUCB and OnPolicyMC need no chosen starts."
+        "Gymnasium's toy_text tasks can if given singly and unwrapped. MCUCB needs no chosen starts."
     )

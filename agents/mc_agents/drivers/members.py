@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers.vector import DictInfoToList
 from numpy.typing import NDArray
 
 from gym_mc.spaces import Indexer, Indices
@@ -47,8 +48,8 @@ class Members(ABC):
     def step(self, actions: Indices) -> Outcome: ...
 
     @abstractmethod
-    def restart(self, members: Indices, states: Indices) -> None:
-        """Ask these members to start again in these states."""
+    def restart(self, members: Indices, states: Indices | None = None) -> None:
+        """Ask these members to start again, in these states if any are given."""
 
     def info_list(self, outcome: Outcome) -> list[dict[str, Any]]:
         """A step's infos as SB3's callbacks expect them."""
@@ -70,7 +71,7 @@ class Members(ABC):
 
 class GymnasiumMembers(Members):
     def __init__(self, env: VectorEnv[Any, Any, Any], observations: Indexer, masked: bool) -> None:
-        super().__init__(env, observations, masked)
+        super().__init__(env.env if isinstance(env, DictInfoToList) else env, observations, masked)
         # Where copies of an environment share their metadata, only the attribute is reliable.
         declared = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(declared or AutoresetMode.NEXT_STEP)
@@ -97,11 +98,13 @@ class GymnasiumMembers(Members):
                 masks = np.where(done[:, None], info["final_info"]["action_mask"], masks)
         return Outcome(states, masks, rewards, terminated, truncated, observations, info)
 
-    def restart(self, members: Indices, states: Indices) -> None:
+    def restart(self, members: Indices, states: Indices | None = None) -> None:
+        chosen = np.zeros(len(self.ready), bool)
+        chosen[members] = True
+        if states is None:
+            return self._reset_some(chosen)
         wanted = self.states.copy()
         wanted[members] = states
-        chosen = np.zeros(len(wanted), bool)
-        chosen[members] = True
         if not isinstance(self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
             return self._reset_some(chosen, state=self._observations.elements(wanted))
         # These hand the same options to every member.
@@ -110,7 +113,14 @@ class GymnasiumMembers(Members):
         return None
 
     def info_list(self, outcome: Outcome) -> list[dict[str, Any]]:
-        return [_member_info(outcome.infos, member) for member in range(len(self.ready))]
+        infos = [_member_info(outcome.infos, member) for member in range(len(self.ready))]
+        for info, state, ended, cut in zip(
+            infos, outcome.states.tolist(), outcome.terminated, outcome.truncated, strict=True
+        ):
+            info["TimeLimit.truncated"] = bool(cut and not ended)
+            if ended or cut:
+                info["terminal_observation"] = info.get("final_obs", self._observations.element(state))
+        return infos
 
     def _reset_some(self, chosen: Flags, **options: Any) -> None:
         observations, info = self.env.reset(options={"reset_mask": chosen, **options})
@@ -150,9 +160,9 @@ class SB3Members(Members):
             self.masks = np.where(done[:, None], self._masks_in(self.env.unwrapped.reset_infos), masks)
         return Outcome(states, masks, rewards, done & ~truncated, truncated, observations, infos)
 
-    def restart(self, members: Indices, states: Indices) -> None:
-        for member, state in zip(members.tolist(), states.tolist(), strict=True):
-            options = {"state": self._observations.element(state)}
+    def restart(self, members: Indices, states: Indices | None = None) -> None:
+        for row, member in enumerate(members.tolist()):
+            options = None if states is None else {"state": self._observations.element(int(states[row]))}
             [(observation, info)] = self.env.env_method("reset", options=options, indices=[member])
             self.states[member] = self._observations.index(observation)
             if self.masks is not None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gym_mc import KArmedBanditEnv
 from gym_mc.known import Known, UnknownEnvironment, recognise, time_limit
 from gym_mc.sampler import ANY_START
 from mc_agents.drivers.base import Counts, Driver, start_refused, stepped_max_length
@@ -129,6 +130,9 @@ class SteppingDriver(Driver):
                 self.run.lanes[0] = tuple(bookmark["lane"])
         elif left_at is not None and now_at is not None and self.agent.seed is not None:
             self._env.unwrapped.np_random.bit_generator.state = left_at
+        elif bookmark and self.agent.seed is not None and isinstance(self._env.unwrapped, KArmedBanditEnv):
+            # A seeded reset would undo the drift so far.
+            self._env.unwrapped.np_random = np.random.default_rng(self.env_seed())
         else:
             self._seed = self.env_seed()
 

@@ -7,15 +7,10 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
+from gym_mc.jit import inline
 from gym_mc.sampler import ANY_START
 from gym_mc.spaces import Indices
-from mc_agents.drivers.base import (
-    NO_LIMIT,
-    Counts,
-    Driver,
-    start_refused,
-    stepped_max_length,
-)
+from mc_agents.drivers.base import NO_LIMIT, Counts, Driver, start_refused, stepped_max_length
 from mc_agents.drivers.lanes import Lanes, lane_functions
 from mc_agents.drivers.members import Flags, GymnasiumMembers, Members, Outcome, SB3Members
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
@@ -26,6 +21,13 @@ if TYPE_CHECKING:
     from mc_agents.training import Request
 
 _STEPS_PER_STRETCH = 32
+
+
+@inline
+def _apply_mask(agent: Learner, state: int, blocked: Flags) -> None:
+    """Members that see the same observation may have different masks."""
+    for action in range(len(blocked)):
+        agent.Q[state, action].blocked = blocked[action]
 
 
 def _start_choices(rules: Rules) -> Callable[..., None]:
@@ -45,16 +47,16 @@ def _episode_starts(rules: Rules) -> Callable[..., None]:
     begin, sample = lane_functions(rules).begin, rules.policy.sample
 
     def begin_all(
-        learner: Learner, run: Lanes, states: Indices, ready: Flags, room: int, out: Indices
+        learner: Learner, run: Lanes, states: Indices, blocked: Flags, ready: Flags, room: int, out: Indices
     ) -> None:
         """Begin up to `room` episodes, with any first action that `out` holds. Leave all actions there."""
         agent = opened(learner)
         for member in range(len(states)):
-            if run.lanes[member].action != NO_ACTION:
-                out[member] = run.lanes[member].action
-            elif not ready[member]:
-                out[member] = 0
-            elif room > 0:
+            if run.lanes[member].action != NO_ACTION or not ready[member]:
+                out[member] = max(run.lanes[member].action, 0)
+                continue
+            _apply_mask(agent, states[member], blocked[member])
+            if room > 0:
                 out[member] = begin(agent, run, member, states[member], out[member])
                 room -= 1
             else:  # nothing more is learnt from this member, but it must step with the rest
@@ -63,16 +65,22 @@ def _episode_starts(rules: Rules) -> Callable[..., None]:
     return begin_all
 
 
-def _steps(rules: Rules) -> Callable[..., None]:
+def _steps(rules: Rules) -> Callable[..., int]:
     advance = lane_functions(rules).advance
 
-    def step_all(
-        learner: Learner, run: Lanes, rewards: Any, states: Indices, ended: Flags, cut: Flags, timesteps: int
-    ) -> None:
-        agent = opened(learner)
+    def step_all(learner: Learner, run: Lanes, outcome: Any, timesteps: int, overlong: Indices) -> int:
+        """Returns how many episodes we cut ourselves, and lists their members in `overlong`."""
+        states, blocked, rewards, terminated, truncated = outcome
+        agent, count = opened(learner), 0
         for member in range(len(states)):
             if run.lanes[member].action != NO_ACTION and run.tally[0].timesteps < timesteps:
-                advance(agent, run, member, rewards[member], states[member], ended[member], cut[member])
+                state, ended, cut = states[member], terminated[member], truncated[member]
+                if not ended:
+                    _apply_mask(agent, state, blocked[member])
+                action = advance(agent, run, member, rewards[member], state, ended, cut)
+                overlong[count] = member
+                count += (action == NO_ACTION) and not (ended or cut)
+        return count
 
     return step_all
 
@@ -88,14 +96,17 @@ class VectorDriver(Driver):
         kind = GymnasiumMembers if isinstance(env, VectorEnv) else SB3Members
         self._members: Members = kind(env, self.tables.observations, self.tables.masked)
         self._first_action = int(self.tables.actions.element(0))
+        self._env_id = id(env)
 
         variant, learner, ints, flags = (agent.rules,), self.learner, np.zeros(n, np.int64), np.zeros(n, bool)
-        self._begin = machine_code(_episode_starts, variant, learner, self.run, ints, flags, 0, ints)
-        self._step = machine_code(_steps, variant, learner, self.run, np.zeros(n), ints, flags, flags, 0)
+        self._unmasked = none = np.zeros((n, 0), bool)
+        self._begin = machine_code(_episode_starts, variant, learner, self.run, ints, none, flags, 0, ints)
+        outcome = ints, none, np.zeros(n), flags, flags
+        self._step = machine_code(_steps, variant, learner, self.run, outcome, 0, ints)
         if agent.rules.start:
             self._choose_starts = machine_code(_start_choices, variant, learner, ints, ints, ints, 0.0)
             self._ordinary_share = self.survey_listed()
-        self._members.reset(None if agent.bookmark.get("env") == id(env) else self.env_seed())
+        self._members.reset(None if agent.bookmark.get("env") == self._env_id else self.env_seed())
 
     def advance(self, stop: Counts) -> None:
         self.reserve(_STEPS_PER_STRETCH)
@@ -118,7 +129,7 @@ class VectorDriver(Driver):
                 return
 
     def bookmark(self) -> dict[str, Any]:
-        return {"driver": "vector", "env": id(self._members.env)}
+        return {"driver": "vector", "env": self._env_id}
 
     def _actions(self, now: Counts) -> Indices:
         """Begin the episodes that the budget has room for, and give every member's next action."""
@@ -132,8 +143,8 @@ class VectorDriver(Driver):
             self._start_where_chosen(
                 np.flatnonzero(members.ready & (self.actions == NO_ACTION))[:room], actions
             )
-        self._meet_some(members.states, members.masks, members.ready)
-        self._begin(self.learner, self.run, members.states, members.ready, room, actions)
+        blocked = self._meet_some(members.states, members.masks, members.ready)
+        self._begin(self.learner, self.run, members.states, blocked, members.ready, room, actions)
         return actions
 
     def _start_where_chosen(self, idle: Indices, actions: Indices) -> None:
@@ -148,17 +159,20 @@ class VectorDriver(Driver):
 
     def _learn(self, outcome: Outcome, learning: Flags) -> None:
         rewards = self._per_member(outcome.rewards, np.float64)
-        terminated, truncated = (
-            self._per_member(each, np.bool_) for each in (outcome.terminated, outcome.truncated)
-        )
+        terminated = self._per_member(outcome.terminated, np.bool_)
         self.agent.check_rewards(np.where(learning, rewards, 0.0))
-        self._meet_some(outcome.states, outcome.masks, learning & ~terminated)
+        blocked = self._meet_some(outcome.states, outcome.masks, learning & ~terminated)
+        checked = outcome.states, blocked, rewards, terminated, self._per_member(outcome.truncated, np.bool_)
         last_step = NO_LIMIT if self.keeps_steps else self.budget.timesteps
-        self._step(self.learner, self.run, rewards, outcome.states, terminated, truncated, last_step)
+        overlong = np.empty(len(learning), np.int64)
+        if count := self._step(self.learner, self.run, checked, last_step, overlong):
+            self._members.restart(overlong[:count])
 
     def _per_member(self, values: Any, dtype: type) -> NDArray[Any]:
         return np.ascontiguousarray(values, dtype).reshape(len(self.actions))
 
-    def _meet_some(self, states: Indices, masks: Any, chosen: Flags) -> None:
+    def _meet_some(self, states: Indices, masks: Any, chosen: Flags) -> Flags:
+        """Get ready to act in the chosen members' states. Returns which actions each member must avoid."""
         if self.needs_meeting:
             self.meet(states[chosen], None if masks is None else masks[chosen])
+        return np.ascontiguousarray(masks == 0) if self.tables.masked else self._unmasked

@@ -43,7 +43,7 @@ class GivenPolicyAgent(AveragingAgent):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.policies and name in vars(self):
-            raise AttributeError(f"The estimates belong to this {name}. Make a new agent for another.")
+            raise ValueError(f"The estimates belong to this {name}. Make a new agent for another.")
         super().__setattr__(name, value)
 
     def learn_from(self, log: "Log") -> Self:

@@ -62,7 +62,7 @@ class OffPolicyMC(GivenPolicyAgent):
     policies = ("behavior",)
     cell_fields = (*WEIGHT_FIELDS, ("behavior", "f8"))
 
-    def __post_init__(self) -> None:
-        if self.behavior is not None and self.epsilon is not None:
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "epsilon" and value is not None and self.behavior is not None:
             raise ValueError("Give OffPolicyMC either behavior or epsilon, not both.")
-        super().__post_init__()
+        super().__setattr__(name, value)

@@ -106,8 +106,12 @@ def _from_function(log: Log, policy: Callable[[Any], Any]) -> Target:
     _require_room(len(states), indexer_for(log.action_space).size)
     answers = [policy(observations.element(state)) for state in states.tolist()]
     log = _with_room_for(log, answers)
-    in_turn = (_as_vector(each, log.action_space) if isinstance(each, Mapping) else each for each in answers)
-    return _from_policy(log, lambda _: next(in_turn))
+
+    def answer(observation: Any) -> Any:
+        given = policy(observation)
+        return _as_vector(given, log.action_space) if isinstance(given, Mapping) else given
+
+    return _from_policy(log, answer)
 
 
 def _from_policy(log: Log, policy: Any) -> Target:

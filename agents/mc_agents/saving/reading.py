@@ -15,6 +15,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
+from gym_mc.random import new_rng
 from gym_mc.spaces import table_indexers
 from mc_agents.drivers.lanes import LANE
 from mc_agents.rules.base import NO_ACTION
@@ -52,6 +53,8 @@ def load(wanted: type[Loaded], source: "File", overrides: dict[str, Any]) -> Loa
         raise ValueError(f"{name} holds a {kind}, which is not a known kind of {wanted.__name__}.")
     with _refusing(f"{name} is damaged"):
         agent = _restore(agent_class, archive, header)
+    if agent.seed is None:  # or a server that loads the file for each request would repeat one draw
+        agent.tables.predict_rng[:] = new_rng(None)
     for parameter, value in overrides.items():
         if parameter not in agent.parameters():
             raise TypeError(f"{kind} has no parameter {parameter!r}.")
