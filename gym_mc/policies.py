@@ -1,7 +1,7 @@
 """Turn any kind of policy into a table of probabilities."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -22,9 +22,9 @@ def policy_table(
     """The probability that a policy takes each action, with a row for each of `states`.
 
     Args:
-        policy: A function from an observation to an action or to a vector of probabilities; anything with
-            `predict`, which gives its deterministic action; one vector of probabilities for every
-            observation; or a table with a row for every observation.
+        policy: A function from an observation to an action, a vector of probabilities or a dict from action
+            to probability; anything with `predict`, which gives its deterministic action; `"uniform"`, one
+            vector or one dict for every observation; or a table with a row for every observation.
         observations: The numbering of the observations.
         actions: The numbering of the actions.
         states: The numbers of the observations to ask about. By default, all.
@@ -42,7 +42,7 @@ def policy_table(
         if len(states):
             _require_same_again(policy, observations, actions, states, table)
     else:
-        table = _from_array(policy, observations, actions, states)
+        table = _from_array(_spelt_out(policy, observations, actions), observations, actions, states)
     with np.errstate(invalid="ignore", over="ignore"):
         totals = table.sum(axis=1)
     valid = (table >= 0).all(axis=1) & (abs(totals - 1) <= SUM_TOLERANCE)
@@ -55,6 +55,39 @@ def policy_table(
         raise _bad_answer(observations, states[row], f"the probabilities {table[row]} {fault}")
     table /= totals[:, None]
     return table
+
+
+def is_by_action(policy: Any) -> bool:
+    """Whether this is a dict from action to probability, or a pandas Series indexed by action."""
+    return hasattr(policy, "items") and np.ndim(policy) < 2
+
+
+def _spelt_out(policy: Any, observations: Indexer, actions: Indexer) -> Any:
+    """The vector that a name or a dict stands for. Anything else stays as it is."""
+    if isinstance(policy, str):
+        if policy != "uniform":
+            raise ValueError(f"The only policy with a name is 'uniform', not {policy!r}.")
+        return np.full(actions.size, 1 / actions.size)
+    if not is_by_action(policy):
+        return policy
+    shares = dict(policy.items())
+    has_every_state = len(shares) == observations.size > 1 and set(shares) == set(range(len(shares)))
+    if has_every_state and all(isinstance(share, int | np.integer) for share in shares.values()):
+        raise ValueError(
+            "A dict gives each action's probability, and this one may give each observation's action. "
+            "Pass its `get` for that, or write the probabilities as floats."
+        )
+    try:
+        return _as_vector(shares, actions)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A policy that is a dict gives each action's probability, but {error}.") from None
+
+
+def _as_vector(shares: Mapping[Any, float], actions: Indexer) -> NDArray[np.float64]:
+    vector = np.zeros(actions.size)
+    for action, share in shares.items():
+        vector[actions.index(action)] = share
+    return vector
 
 
 def _require_same_again(
@@ -103,7 +136,9 @@ def _from_function(
     for row, state in enumerate(states.tolist()):
         answer = policy(observations.element(state))
         try:
-            if (not isinstance(answer, list | tuple) and not np.ndim(answer)) or _is_label(answer, actions):
+            if isinstance(answer, Mapping):
+                table[row] = _as_vector(answer, actions)
+            elif (not isinstance(answer, list | tuple) and not np.ndim(answer)) or _is_label(answer, actions):
                 table[row, actions.index(answer)] = 1.0
             elif np.shape(answer) == (actions.size,):
                 table[row] = answer

@@ -75,7 +75,7 @@ def test_a_bad_action_in_a_batch_names_the_observation():
         policy_table(SimpleNamespace(predict=lambda seen: (seen - 5, None)), *SPACES)
 
 
-@pytest.mark.parametrize("policy", [None, "greedy", {10: 5}, [1, 0, 0], np.ones((2, 2)) / 2])
+@pytest.mark.parametrize("policy", [None, [1, 0, 0], np.ones((2, 2)) / 2])
 def test_other_things_are_not_policies(policy):
     with pytest.raises(ValueError, match="A policy is"):
         policy_table(policy, *SPACES)
@@ -94,3 +94,17 @@ def test_an_sb3_model_gives_its_deterministic_action(env_id):
     chosen = policy_table(model, observations, actions).argmax(axis=1)
     for index in range(0, observations.size, 23):
         assert chosen[index] == model.predict(observations.element(index), deterministic=True)[0]
+
+
+def test_names_and_dicts():
+    spaces = indexer_for(Labels([0, 1])), indexer_for(Labels(["red", "blue"]))
+    assert policy_table("uniform", *spaces).tolist() == [[0.5, 0.5]] * 2
+    for policy in ({"blue": 0.75, "red": 0.25}, lambda _: {"blue": 0.75, "red": 0.25}):
+        assert policy_table(policy, *spaces).tolist() == [[0.25, 0.75]] * 2
+    for policy, message in (
+        ("greedy", "only policy with a name"),
+        ({"green": 1}, "each action's probability, but 'green' is not in"),
+        ({0: 0, 1: 1}, "may give each observation's action"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            policy_table(policy, *spaces)

@@ -3,7 +3,8 @@ import pytest
 from support import assert_within_errors, blackjack, leaning_to_stick, loops, snapshot, stick_on_20
 
 from gym_mc import exact
-from mc_agents import Agent, MCPrediction, OffPolicyMC, OffPolicyMCPrediction, ope
+from mc_agents import Agent, MCPrediction, OffPolicyMC, OffPolicyMCPrediction, ope, plots
+from mc_agents.cli import main
 
 STATES = np.arange(3)
 UNIFORM = [0.5, 0.5]
@@ -73,3 +74,47 @@ def test_a_log_that_cannot_teach_is_refused_whole(make, columns, message):
     with pytest.raises(ValueError, match=message):
         agent.learn_from(ope.Log(**valid | columns))
     assert snapshot(agent) == before
+
+
+@pytest.mark.parametrize(
+    ("policy", "value"),
+    [("uniform", 2 / 3), ({"z": 0.8, "a": 0.2}, 5 / 6), (lambda _: {"z": 0.8, "a": 0.2, "new": 0}, 5 / 6)],
+)
+def test_the_targets_of_evaluate_are_learnt_and_saved(policy, value, tmp_path):
+    log = ope.Log(["z", "a", "a"], [1, 0, 1], [0.5] * 3)
+    OffPolicyMCPrediction(policy).learn_from(log).save(tmp_path / "agent")
+    assert Agent.load(tmp_path / "agent").learn_from(log).state_value(0) == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"), [([0.8, 0.2], "Give a dict"), ({"z": 0.8, "A": 0.2}, "never takes action 'A'")]
+)
+def test_a_target_must_fit_the_labels(policy, message):
+    with pytest.raises(ValueError, match=message):
+        OffPolicyMCPrediction(policy).learn_from(ope.Log(["z", "a"], [1, 0], [0.5] * 2))
+
+
+def test_spaces_taken_from_a_log_are_refused_with_a_remedy_that_works(tmp_path, capsys):
+    def hands(total, **spaces):
+        return ope.Log([0, 1], [1, 0], [0.5] * 2, [(total, 2, 0)] * 2, **spaces)
+
+    def command(agent):
+        agent.save(tmp_path / "agent")
+        return main(["evaluate", "BlackjackInfinite-v0", str(tmp_path / "agent")])
+
+    narrow = OffPolicyMC().learn_from(hands(13))
+    assert command(narrow) == 1 and "observation_space=" in capsys.readouterr().err
+    uses = (
+        lambda agent: agent.learn_from(hands(14)),
+        lambda agent: ope.evaluate(hands(14), agent),
+        plots.strategy_chart,
+        plots.value_surfaces,
+    )
+    for use in uses:
+        with pytest.raises(ValueError, match=r"env=.*observation_space="):
+            use(narrow)
+    for wide in (
+        OffPolicyMC(env=blackjack()).learn_from(hands(13)),
+        OffPolicyMC().learn_from(hands(13, observation_space=blackjack().observation_space)),
+    ):
+        assert command(wide) == 0 and all(use(wide) for use in uses)

@@ -270,7 +270,7 @@ def test_an_unbounded_interval_ends_in_arrows_under_a_warning():
         (lambda: plots.value_surface(OPTIMAL, ax=plots.new_figure().gca()), TypeError, 'projection="3d"'),
         (lambda: plots.value_surfaces(OPTIMAL, ax=plots.new_figure().gca()), TypeError, "two axes"),
         (lambda: plots.strategy_chart(OnPolicyMC(env=loops())), ValueError, "for Blackjack"),
-        (lambda: plots.strategy_chart("basic"), ValueError, "A policy is"),
+        (lambda: plots.strategy_chart("basic"), ValueError, "only policy with a name"),
         (lambda: plots.strategy_chart(OPTIMAL, blackjack()), TypeError, "exact.solve"),
         (lambda: plots.strategy_chart(OPTIMAL, exact.solve(loops())), ValueError, "for Blackjack"),
         (lambda: plots.value_errors(OPTIMAL, learnt(1)), TypeError, "an agent and an exact solution"),
@@ -289,3 +289,17 @@ def test_an_unbounded_interval_ends_in_arrows_under_a_warning():
 def test_the_wrong_input_gets_a_clear_error(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("episodes", [3, 300, 3000, 30_000])
+def test_the_labels_of_sample_counts_do_not_overlap(episodes):
+    agent = MCPrediction(stick_on_20, seed=0).learn(blackjack(), total_episodes=episodes)
+    figure = plots.value_errors(agent, exact.evaluate(blackjack(), stick_on_20))
+    figure.draw_without_rendering()
+    (ax,) = figure.axes
+    low, high = ax.get_xlim()
+    labels = [each for each in ax.get_xticklabels(which="both") if low <= each.get_position()[0] <= high]
+    boxes = [label.get_window_extent().padded(4) for label in labels if label.get_text()]
+    assert len(boxes) >= 2
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert not any(label.get_text() for label in ax.get_xticklabels(minor=True))

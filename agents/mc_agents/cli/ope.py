@@ -6,24 +6,33 @@ from typing import Annotated, Any
 
 import typer
 
+_AGENT_HELP = (
+    "A saved agent, acting greedily; a prediction agent stands for the policy that it evaluated. "
+    "The log must hold only episodes that the agent did not learn from."
+)
+
 
 def _column(help_text: str) -> Any:
     return typer.Option(help=help_text, metavar="COLUMN", rich_help_panel="Columns")
 
 
-def _target(help_text: str) -> Any:
-    return typer.Option(help=help_text, rich_help_panel="Target (uniform over the logged actions by default)")
+def _target(help_text: str, *names: str) -> Any:
+    panel = "Target (uniform over the logged actions by default)"
+    return typer.Option(*names, help=help_text, rich_help_panel=panel)
 
 
 def ope(
     file: Annotated[Path, typer.Argument(help="A CSV, Parquet or JSON Lines file, or a Minari folder.")],
-    agent: Annotated[Path | None, _target("A saved agent, acting greedily.")] = None,
+    agent: Annotated[Path | None, _target(_AGENT_HELP)] = None,
+    stochastic: Annotated[
+        bool, _target("Let the agent explore, instead of acting greedily.", "--stochastic")
+    ] = False,
     target: Annotated[str | None, _target("The column with the target's probability of each action.")] = None,
     action: Annotated[str, _column("The actions.")] = "action",
     reward: Annotated[str, _column("The rewards.")] = "reward",
     propensity: Annotated[str, _column("The logging policy's probability of each action.")] = "propensity",
     observation: Annotated[list[str] | None, _column("The observations; repeat for each part.")] = None,
-    episode: Annotated[str | None, _column("The episode ids.")] = None,
+    episode: Annotated[str | None, _column('The episode ids, or "" if the rows are independent.')] = None,
     step: Annotated[str | None, _column("Numbers or times that order each episode.")] = None,
     terminated: Annotated[str | None, _column("True where an episode reached its end.")] = None,
     truncated: Annotated[str | None, _column("True where an episode was cut short.")] = None,
@@ -43,31 +52,35 @@ def ope(
 
     Columns named observation, episode, step, terminated and truncated are used unless you name others.
     """
-    import mc_agents
     from mc_agents.ope import evaluate, read_log, read_minari
 
     if agent is not None and target is not None:
         raise ValueError("Give one target: --agent or --target, not both.")
+    if stochastic and agent is None:
+        raise ValueError("--stochastic is for a saved agent: give --agent too.")
     policy: Any = None if target else "uniform"
     if agent is not None:
-        policy = mc_agents.Agent.load(agent)
+        from mc_agents import Agent
+        from mc_agents.cli.policies import followed
+
+        policy = followed(Agent.load(agent), stochastic)
+    columns: dict[str, Any] = {
+        "action": action,
+        "reward": reward,
+        "observation": observation or None,
+        "episode": episode,
+        "step": step,
+        "terminated": terminated,
+        "truncated": truncated,
+        "target": target,
+    }
     if file.is_dir():
-        if target:
-            raise ValueError("--target names a column, and a Minari dataset has none: use --agent.")
+        for name, column in columns.items():
+            if column is not None and (name, column) not in (("action", "action"), ("reward", "reward")):
+                raise ValueError(f"--{name} names a column, and a Minari dataset has none.")
         log = read_minari(file, propensity=propensity)
     else:
-        log = read_log(
-            file,
-            action=action,
-            reward=reward,
-            propensity=propensity,
-            observation=observation or None,
-            episode=episode,
-            step=step,
-            terminated=terminated,
-            truncated=truncated,
-            target=target,
-        )
+        log = read_log(file, propensity=propensity, **columns)
     report = evaluate(
         log,
         policy,

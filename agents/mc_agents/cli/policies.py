@@ -10,10 +10,11 @@ import numpy as np
 
 from gym_mc import exact
 from gym_mc.known import Env
-from gym_mc.spaces import indexer_for
+from gym_mc.spaces import Labels, indexer_for
 from mc_agents import Agent
 from mc_agents.cli.options import parse_options
 from mc_agents.monte_carlo.given_policies import PredictionAgent
+from mc_agents.ope.log import NARROW_SPACES
 
 
 def read_policy(value: Any, env: Env, gamma: float = 1.0) -> Any:
@@ -27,7 +28,7 @@ def read_policy(value: Any, env: Env, gamma: float = 1.0) -> Any:
     if text == "optimal":
         return exact.solve(env, gamma)
     if Path(text).is_file() or Path(f"{text}.zip").is_file():
-        return Agent.load(text, env)
+        return _load_for(text, env)
     if re.fullmatch(r"[\w.]+:[\w.]+", text):
         try:
             return pkgutil.resolve_name(text)
@@ -37,6 +38,17 @@ def read_policy(value: Any, env: Env, gamma: float = 1.0) -> Any:
         f"There is no file {text}. A policy is a saved agent, uniform, optimal, MODULE:FUNCTION, "
         "or probabilities such as 0.8,0.2."
     )
+
+
+def _load_for(path: str, env: Env) -> Agent:
+    agent = Agent.load(path)
+    try:
+        agent.set_env(env)
+    except ValueError as error:
+        if isinstance(agent.observation_space, Labels) or isinstance(agent.action_space, Labels):
+            raise ValueError(f"{error} {NARROW_SPACES}.") from error
+        raise
+    return agent
 
 
 def followed(policy: Any, stochastic: bool = False) -> Any:

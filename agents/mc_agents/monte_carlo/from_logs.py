@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,21 +10,18 @@ from numpy.typing import NDArray
 from gym_mc.spaces import Indices
 from mc_agents.agent import Agent
 from mc_agents.drivers.lanes import count_episode
+from mc_agents.ope.categories import distinct
+from mc_agents.ope.gaps import ROUNDING, Gaps
+from mc_agents.ope.log import NARROW_SPACES, Log
+from mc_agents.ope.targets import Target, target_for
 from mc_agents.rules.base import STEP, Episode, Learner, Rules, opened
 from mc_agents.tables import machine_code
 
-if TYPE_CHECKING:
-    from mc_agents.ope import Log
-
 _ROWS_PER_STRETCH = 2**20
-# Logs often round their propensities.
-_ROUNDING = 0.005
 
 
-def fitted_to(agent: Agent, log: "Log") -> "Log":
-    """The log in the agent's codes. An agent that knows no spaces takes the log's."""
-    from mc_agents.ope import Log
-
+def fitted_to(agent: Agent, log: Log) -> Log:
+    """The log in the agent's codes. An agent that knows no spaces takes the log's, fitted to its target."""
     if not isinstance(log, Log):
         raise TypeError(f"learn_from takes an ope.Log, such as ope.read_log gives, not {type(log).__name__}.")
     for episode in np.flatnonzero(log.truncated & (log.final_observations < 0)):
@@ -35,17 +32,19 @@ def fitted_to(agent: Agent, log: "Log") -> "Log":
             "unknown. Give final_observations, or leave out the endings to count it as finished",
         )
     if not agent.is_bound:
+        if "policy" in agent.policies:
+            log = target_for(log, agent.parameters()["policy"]).log
         agent.bind(log.observation_space, log.action_space)
-    log = log.recoded(agent.observation_space, agent.action_space)
+    log = log.recoded(agent.observation_space, agent.action_space, NARROW_SPACES)
     agent.check_rewards(log.rewards)
     agent.prepare(log.observations)
     return log
 
 
-def require_own_policy(agent: Agent, log: "Log") -> None:
+def require_own_policy(agent: Agent, log: Log) -> None:
     """On-policy averages are right only for a log that the policy itself made."""
     expected = agent.tables.Q["policy"][log.observations, log.actions]
-    for row in np.flatnonzero((expected == 0) | (abs(expected - log.propensities) > _ROUNDING)).tolist():
+    for row in np.flatnonzero((expected == 0) | (abs(expected - log.propensities) > ROUNDING)).tolist():
         log.refuse(
             "propensities",
             row,
@@ -54,22 +53,17 @@ def require_own_policy(agent: Agent, log: "Log") -> None:
         )
 
 
-def require_coverage(agent: Agent, log: "Log") -> None:
+def require_coverage(agent: Agent, log: Log) -> None:
     """Where the logged actions hold all the probability, the logging policy could take no other."""
-    tables = agent.tables
-    states, rows = np.unique(log.observations, return_inverse=True)
-    least = np.full((len(states), tables.actions.size), np.inf)
-    np.minimum.at(least, (rows, log.actions), log.propensities)
-    logged = np.isfinite(least)
-    complete = least.sum(axis=1, where=logged, keepdims=True) > 1 - 1e-6
-    for row, action in np.argwhere(complete & ~logged & (tables.Q["policy"][states] > 0)).tolist():
-        raise ValueError(
-            f"The logging policy never takes action {tables.actions.element(action)} at observation "
-            f"{tables.observations.element(int(states[row]))}, but the target may."
-        )
+    states, _ = distinct(log.observations)
+    gaps = Gaps(Target(log, agent.tables.Q["policy"][states]))
+    for position in np.flatnonzero(gaps.impossible).tolist():
+        observation, action, _chance = gaps.example(position)
+        where = "" if observation is None else f" at observation {observation!r}"
+        raise ValueError(f"The logging policy never takes action {action!r}{where}, but the target may.")
 
 
-def replay(agent: Agent, log: "Log") -> None:
+def replay(agent: Agent, log: Log) -> None:
     """Update from each episode in turn, in stretches that Ctrl-C can come between."""
     offsets, last_states, terminated = log.offsets, log.final_observations, ~log.truncated
     cuts = np.unique(offsets.searchsorted([*range(0, len(log), _ROWS_PER_STRETCH), len(log)]))

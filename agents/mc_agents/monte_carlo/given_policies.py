@@ -9,7 +9,6 @@ from gym_mc.jit import inline
 from gym_mc.policies import policy_table
 from gym_mc.spaces import Indices
 from mc_agents.agent import AveragingAgent, Floats
-from mc_agents.monte_carlo import from_logs
 from mc_agents.rules.actions import Row, drawn_from, random_action, weighted_action
 from mc_agents.rules.base import Learner, n_actions
 from mc_agents.rules.estimates import standard_error
@@ -50,8 +49,10 @@ class GivenPolicyAgent(AveragingAgent):
         """Learn from logged episodes, whose propensities take the place of a behaviour policy.
 
         An agent that has no environment takes its spaces from the log. If the log is refused, nothing is
-        learnt.
+        learnt. A prediction agent's policy may be any target that `ope.evaluate` takes, but for a column.
         """
+        from mc_agents.monte_carlo import from_logs  # agents that only play never load `ope`
+
         log = from_logs.fitted_to(self, log)
         if "behavior" not in self.policies:
             from_logs.require_own_policy(self, log)

@@ -1,8 +1,8 @@
 """Off-policy evaluation: what would a policy have earned, judging from another policy's log?"""
 
 from mc_agents.ope.collecting import collect
-from mc_agents.ope.diagnosis import Unlogged
 from mc_agents.ope.evaluation import evaluate
+from mc_agents.ope.gaps import Unlogged
 from mc_agents.ope.log import Log
 from mc_agents.ope.minari import read_minari
 from mc_agents.ope.reading import read_log

@@ -36,15 +36,18 @@ class Cells:
     def __init__(self, table: Table, columns: Iterable[str], numeric: Iterable[str]) -> None:
         self._sql = table.connection.execute
         self._types = table.types
+        self._is_typed = table.separator is None
         # Past this point the SQL holds only these aliases, never a user's text.
         self._alias = {column: f"c{index}" for index, column in enumerate(dict.fromkeys(columns))}
         chosen = ", ".join(f"{self._selected(column)} AS {alias}" for column, alias in self._alias.items())
         empty = " AND ".join(f"{_quoted(column)} IS NULL" for column in [*self._alias, *table.types])
-        self._sql(f"CREATE TABLE every_row AS SELECT {chosen}, {empty} AS empty FROM source")
+        marks = f"{empty} AS empty, {self._column_with_rows(table)} AS swallowed"
+        self._sql(f"CREATE TABLE every_row AS SELECT {chosen}, {marks} FROM source")
         self._sql("CREATE VIEW cells AS FROM every_row WHERE NOT empty")
         self.n_rows, self.n_empty = self._sql(
             "SELECT count(*) FILTER (NOT empty), count(*) FILTER (empty) FROM every_row"
         ).fetchone()
+        self._refuse_swallowed_rows()
         self._decimal_comma = self._has_decimal_commas([each for each in numeric if self._is_text(each)])
 
     def numbers(self, column: str) -> Floats:
@@ -71,14 +74,40 @@ class Cells:
         return self._codes(column)
 
     def labels(self, column: str) -> Categories:
-        """A column as codes. Text stands for numbers, booleans or tuples only if all of it does."""
+        """A column as codes. Text stands for numbers, booleans or tuples only if all of it does.
+
+        A source with types means its text as text, but for tuples, which it may have no other way to hold.
+        """
         name = self._alias[column]
         codes = self._codes(column)
         if self._types[column].endswith("]"):
             query = f"SELECT DISTINCT {name}::VARCHAR AS text, {name} FROM cells ORDER BY text"
             return labelled(codes, [plain(values) for _, values in self._sql(query).fetchall()])
         texts = self._sql(f"SELECT enum_range(NULL::{name}_values)").fetchone()[0]
-        return labelled(codes, self._meanings(texts))
+        return labelled(codes, self._meanings(column, texts))
+
+    def _column_with_rows(self, table: Table) -> str:
+        """SQL for the position of a field that spans lines and holds a whole row's separators, or NULL."""
+        if table.separator is None:
+            return "NULL"
+        self._sql("SET VARIABLE separator = ?", [table.separator])
+        cases = (
+            f"WHEN (contains({name}, chr(10)) OR contains({name}, chr(13))) "
+            f"AND len(string_split({name}, getvariable('separator'))) >= {len(table.types)} THEN {position}"
+            for position, name in enumerate(map(_quoted, table.types))
+        )
+        return f"CASE {' '.join(cases)} END"
+
+    def _refuse_swallowed_rows(self) -> None:
+        """Two stray quotes make one valid field of all the rows between them."""
+        if self._sql("SELECT count(swallowed) FROM every_row").fetchone()[0]:
+            positions = self._sql("SELECT coalesce(swallowed, -1) AS at FROM cells").fetchnumpy()["at"]
+            row = int(np.argmax(positions >= 0))
+            problem = (
+                'a quote (") opens a field that spans lines and seems to hold other rows. Remove the quote '
+                "if it is a stray one, or else pass the log as a data frame or as Parquet"
+            )
+            self._refuse(list(self._types)[positions[row]], row, problem)
 
     def _codes(self, column: str) -> NDArray[Any]:
         """Each value's position among the distinct ones, so that millions of strings stay in DuckDB."""
@@ -91,11 +120,13 @@ class Cells:
         trimmed = f"enum_code(TRY_CAST(trim({name}::VARCHAR) AS {name}_values))"
         return self._complete(column, f"coalesce({code}, {trimmed})", "a label")
 
-    def _meanings(self, texts: list[str]) -> list[Hashable]:
-        if all(text.lower() in ("true", "false") for text in texts):
-            return [text.lower() == "true" for text in texts]
+    def _meanings(self, column: str, texts: list[str]) -> list[Hashable]:
         if all(map(_SEQUENCE.fullmatch, texts)):
             return [tuple(map(_whole_or_boolean, _PART.findall(text))) for text in texts]
+        if self._is_typed and self._is_text(column) and self._types[column] != "JSON":
+            return list(texts)
+        if all(text.lower() in ("true", "false") for text in texts):
+            return [text.lower() == "true" for text in texts]
         matches = [_NUMBER.fullmatch(text) for text in texts]
         if not all(matches) or any(("." if self._decimal_comma else ",") in text for text in texts):
             return list(texts)

@@ -13,7 +13,6 @@ from gym_mc.policies import policy_table
 from gym_mc.spaces import table_indexers
 from mc_agents.ope.categories import Categories
 from mc_agents.ope.log import UNKNOWN, Log
-from mc_agents.ope.targets import resolve_name
 
 MAX_ROWS = 50_000_000
 DEFAULT_MAX_EPISODE_STEPS = 10_000
@@ -31,8 +30,8 @@ def collect(
 
     Args:
         env: An environment with finite spaces, or its id.
-        policy: `"uniform"`, one vector of probabilities, a table of them, a function from an observation to
-            an action or a vector, or anything with `predict`, which gives its deterministic action.
+        policy: `"uniform"`, one vector or dict of probabilities, a table, a function from an observation to
+            an action, a vector or a dict, or anything with `predict`, which gives its deterministic action.
         episodes: How many episodes to record.
         seed: Seeds the environment and the choice of actions.
         max_episode_steps: Where to truncate an episode. By default at the environment's own time limit, or
@@ -50,7 +49,6 @@ def collect(
             raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}.")
     _require_room(episodes)
     observations, actions = table_indexers(env.observation_space, env.action_space)
-    policy = resolve_name(policy, actions.size)
 
     @cache
     def choices(state: int) -> tuple[list[float], list[float]]:

@@ -2,13 +2,12 @@
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_mc.spaces import MAX_TABLE_CELLS, indexer_for
-from mc_agents.ope.categories import plain
 from mc_agents.ope.columns import Flags, Floats
+from mc_agents.ope.gaps import Gaps, Unlogged
 from mc_agents.ope.intervals import lower_bound
 from mc_agents.ope.weights import WeightedLog
 
@@ -16,25 +15,10 @@ MIN_EFFECTIVE_EPISODES = 30
 MAX_LISTED = 100
 # Propensities rounded to two or three places move the mean weight by about this much.
 _NEGLIGIBLE_SHARE = 0.01
+# A share that is read from the target itself needs no such allowance.
+_NEGLIGIBLE_GAP = 0.001
 _STANDARD_ERRORS = 3
 _FALSE_ALARM_RISK = 1e-4
-
-
-class Unlogged(NamedTuple):
-    """An action that the target may take and the log never took.
-
-    Attributes:
-        observation: Where, or None for anywhere.
-        action: The action.
-        probability: The target's probability of taking it there.
-    """
-
-    observation: Any
-    action: Any
-    probability: float
-
-    def __str__(self) -> str:
-        return f"{self.action!r}" + ("" if self.observation is None else f" at {self.observation!r}")
 
 
 class Diagnosis:
@@ -48,12 +32,29 @@ class Diagnosis:
     def effective_sample_size(self) -> float:
         return _effective_size(self._data.relative_weights)
 
-    @cached_property
+    @property
     def lacks_actions(self) -> bool:
-        """Whether the weights fall short of averaging 1 by more than their spread explains."""
+        return bool(self._gap[0] or self._shortfall)
+
+    @cached_property
+    def _shortfall(self) -> float:
+        """How far the weights fall short of averaging 1, or 0 if their spread explains it."""
         weights = self._data.discounted_weights
+        shortfall = 1 - float(weights.mean())
         margin = _STANDARD_ERRORS * weights.std() / math.sqrt(len(weights))
-        return bool(weights.mean() + margin < 1 - _NEGLIGIBLE_SHARE)
+        return shortfall if shortfall > margin + _NEGLIGIBLE_SHARE else 0.0
+
+    @cached_property
+    def _gap(self) -> tuple[float, Unlogged | None]:
+        """The share of the target's episodes that take an action out of the log's reach, and an example."""
+        data = self._data
+        if data.target.table is None or not (gaps := Gaps(data.target)).lacking.any():
+            return 0.0, None
+        arrivals = data.discounts * data.previous(data.step_weights, first=1.0)
+        shares = np.bincount(data.target.states[1], arrivals) * gaps.lacking / data.log.n_episodes
+        if shares.sum() <= _NEGLIGIBLE_GAP:
+            return 0.0, None
+        return min(float(shares.sum()), 1.0), gaps.example(int(shares.argmax()))
 
     @cached_property
     def has_wrong_propensities(self) -> bool:
@@ -102,9 +103,10 @@ class Diagnosis:
         cells = np.flatnonzero(missed)
         listed = cells[np.argsort(-missed.flat[cells], kind="stable")[:MAX_LISTED]]
         return len(cells), [
-            Unlogged(
-                _plain_observation(observations.element(int(states[state]))) if by_state else None,
-                actions.element(int(action)),
+            Unlogged.from_codes(
+                log,
+                int(states[state]) if by_state else None,
+                int(action),
                 float(missed[state, action] / visits[state]),
             )
             for state, action in zip(*np.divmod(listed, actions.size), strict=True)
@@ -130,10 +132,13 @@ class Diagnosis:
                 "the propensities or the target's probabilities are wrong."
             )
         if self.lacks_actions:
-            example = "".join(f", such as the action {each}" for each in self.unlogged[1][:1])
+            share = max(self._gap[0], self._shortfall)
+            example = self._gap[1] or next(iter(self.unlogged[1]), None)
             found.append(
-                f"The log lacks about {1 - mean_weight:.0%} of what the target would do{example}: the "
-                f"weights average {mean_weight:.3g}, not 1."
+                f"The log lacks about {share:.{0 if share >= 0.01 else 1}%} of what the target would do"
+                + (f", such as the action {example}" if example else "")
+                + ", so it cannot say what that would earn"
+                + (f": the weights average {mean_weight:.3g}, not 1." if self._shortfall else ".")
             )
         if self.lacks_endings:
             found.append(
@@ -169,9 +174,3 @@ def _effective_size(weights: Floats) -> float:
         return 0.0
     scaled = weights / weights.max()
     return float(scaled.sum() ** 2 / np.square(scaled).sum())
-
-
-def _plain_observation(observation: Any) -> Any:
-    if isinstance(observation, dict):
-        return {key: _plain_observation(part) for key, part in observation.items()}
-    return plain(observation)

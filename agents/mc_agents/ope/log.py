@@ -15,6 +15,10 @@ from mc_agents.ope.columns import Flags, Floats, Origin, as_array, flags, number
 from mc_agents.ope.episodes import flags_at_ends, group_by_id, offsets_after
 
 UNKNOWN = -1
+NARROW_SPACES = (
+    "An agent that took its spaces from a log knows only the values in that log. To cover more, make the "
+    "agent with env=, or give its first log observation_space= and action_space="
+)
 
 Column = TypeVar("Column", bound=Sized)
 
@@ -52,6 +56,7 @@ class Log:
         final_observations: For each episode, the code of the observation it stopped at, or -1 if unknown.
         observation_space: The space given, else `Discrete` or `Labels`; `Discrete(1)` with no observations.
         action_space: The space given, else `Discrete` or `Labels`.
+        has_episodes: Whether ids or endings were given. If not, each row is an episode.
         has_observations: Whether observations were logged.
         observations_declared: Whether `observation_space` was given, and so lists every value in order.
         actions_declared: The same for `action_space`.
@@ -87,6 +92,7 @@ class Log:
         self._offsets: Indices | None = None
         self._truncated: Flags | None = None
         self._group(episode_ids, steps, {"terminated": terminated, "truncated": truncated})
+        self.has_episodes = self._offsets is not None
 
         self.rewards = self._ordered(self.rewards, "rewards")
         self.propensities = self._probabilities(propensities, "propensities")
@@ -146,27 +152,35 @@ class Log:
     def observation_space(self) -> spaces.Space[Any]:
         return self._observations.space
 
-    def recoded(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> Self:
+    def recoded(
+        self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any], advice: str = ""
+    ) -> Self:
         """The same log with its codes translated into other spaces, such as an agent's.
 
         Raises:
-            ValueError: If a logged value lies outside its new space. The message names its row.
+            ValueError: If a logged value lies outside its new space. The message names its row, and ends
+                with `advice`.
         """
+
+        def refuse(field: str, row: int, problem: str) -> NoReturn:
+            self.refuse(field, row, f"{problem}. {advice}" if advice else problem)
+
         log = copy.copy(self)
-        log._actions = self._actions.recoded(action_space, partial(self.refuse, "actions"))
+        log._actions = self._actions.recoded(action_space, partial(refuse, "actions"))
         if not self.has_observations:
             log._observations = Categories(self.observations, observation_space)
             if log._observations.indexer.size > 1:
-                raise ValueError(f"The log has no observations, and the policy needs {observation_space}.")
+                raise ValueError(
+                    f"The log has no observations, and the policy needs {observation_space}. Name their "
+                    "columns with observation= (--observation)."
+                )
             return log
-        log._observations = self._observations.recoded(
-            observation_space, partial(self.refuse, "observations")
-        )
+        log._observations = self._observations.recoded(observation_space, partial(refuse, "observations"))
         if self._final_observations is not None and (known := self._final_observations != UNKNOWN).any():
             last_rows = self.offsets[1:][known] - 1
             finals = Categories(self._final_observations[known], self.observation_space).recoded(
                 observation_space,
-                lambda index, problem: self.refuse("observations", last_rows[index], f"after it, {problem}"),
+                lambda index, problem: refuse("observations", last_rows[index], f"after it, {problem}"),
             )
             log._final_observations = self._final_observations.copy()
             log._final_observations[known] = finals.codes

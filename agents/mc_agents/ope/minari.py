@@ -1,6 +1,8 @@
 """Read a Minari dataset that is on this computer."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,6 @@ from gym_mc.spaces import table_indexers
 from mc_agents.ope.categories import Categories, distinct
 from mc_agents.ope.log import Log
 from mc_agents.ope.tables import import_extra
-from mc_agents.ope.targets import resolve_name
 
 
 def read_minari(dataset: Any, behavior: Any = None, *, propensity: str = "propensity") -> Log:
@@ -25,7 +26,8 @@ def read_minari(dataset: Any, behavior: Any = None, *, propensity: str = "propen
     if isinstance(dataset, str | os.PathLike):
         dataset = _opened(os.fspath(dataset))
     observations, actions = table_indexers(dataset.observation_space, dataset.action_space)
-    episodes = [episode for episode in dataset.iterate_episodes() if len(episode)]
+    with _refusing(str(dataset.storage.data_path)):
+        episodes = [episode for episode in dataset.iterate_episodes() if len(episode)]
     if not episodes:
         raise ValueError("The dataset has no steps.")
     # Observations and infos begin with those of `reset`, so they have one entry more than the steps.
@@ -33,15 +35,14 @@ def read_minari(dataset: Any, behavior: Any = None, *, propensity: str = "propen
     states = np.concatenate([each[:-1] for each in visited])
     chosen = actions.indices(np.concatenate([episode.actions for episode in episodes]))
     if behavior is not None:
-        behavior = resolve_name(behavior, actions.size)
         used, positions = distinct(states)
         propensities = policy_table(behavior, observations, actions, used)[positions, chosen]
     elif all(propensity in (episode.infos or {}) for episode in episodes):
         propensities = np.concatenate([episode.infos[propensity][-len(episode) :] for episode in episodes])
     else:
         raise ValueError(
-            f"The dataset's infos have no {propensity!r}. Name the key that holds the propensities, or give "
-            "the policy that made the dataset as `behavior`."
+            f"The dataset's infos have no {propensity!r}. Name the key that holds the propensities. If there "
+            "is none, read the dataset in Python with ope.read_minari(dataset, behavior=the logging policy)."
         )
     return Log(
         Categories(chosen, dataset.action_space),
@@ -56,12 +57,24 @@ def read_minari(dataset: Any, behavior: Any = None, *, propensity: str = "propen
     )
 
 
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
+    """Minari checks its files with bare assertions and look-ups."""
+    try:
+        yield
+    except (AssertionError, LookupError, TypeError, ValueError) as error:
+        cause = str(error) or "an entry of its metadata.json is missing or of the wrong type"
+        raise ValueError(f"Cannot read the Minari dataset {name}: {cause}") from error
+
+
 def _opened(name: str) -> Any:
     minari = import_extra("minari")
     folder = Path(name)
     if not folder.is_dir():
-        return minari.load_dataset(name, download=False)
+        with _refusing(name):
+            return minari.load_dataset(name, download=False)
     for data in (folder / "data", folder):
         if (data / "metadata.json").is_file():
-            return minari.MinariDataset(data)
+            with _refusing(name):
+                return minari.MinariDataset(data)
     raise ValueError(f"{name} is a folder, and not that of a Minari dataset: it has no data/metadata.json.")

@@ -11,13 +11,15 @@ import numpy as np
 
 from gym_mc.spaces import indexer_for
 from mc_agents.ope.columns import Flags
-from mc_agents.ope.diagnosis import Diagnosis, Unlogged
+from mc_agents.ope.diagnosis import MAX_LISTED, Diagnosis
 from mc_agents.ope.estimators import ESTIMATORS, distinct_estimators
+from mc_agents.ope.gaps import Unlogged
 from mc_agents.ope.intervals import Interval, betting_interval, bounded_weight_interval, plausible_bounds
 from mc_agents.ope.weights import WeightedLog
 
 UNBOUNDED = (-math.inf, math.inf)
 _SHOWN_UNLOGGED = 4
+_SHOWN_ACTIONS = 6
 _TEXT_WIDTH = 88
 
 
@@ -52,6 +54,7 @@ class Report:
     `"weighted_per_decision"`, `"discounting_aware"`, `"weighted_discounting_aware"` or `"doubly_robust"`.
 
     Attributes:
+        target: In words, the policy that was evaluated.
         n_rows: The number of decisions in the log.
         n_episodes: The number of episodes.
         n_truncated: How many of them were cut short, other than by the time limit given.
@@ -67,6 +70,7 @@ class Report:
         return_bounds: Interval | None,
         max_weight: float | None,
     ) -> None:
+        self.target = data.target.name
         self.n_rows = len(data.log)
         self.n_episodes = data.log.n_episodes
         self.n_truncated = int(np.count_nonzero(cut_short))
@@ -149,6 +153,15 @@ class Report:
         return self._diagnosis.unlogged[0]
 
     @cached_property
+    def action_counts(self) -> dict[Any, int]:
+        """How often the 100 rarest of the logged actions were taken, rarest first. A misspelt one leads."""
+        log = self._data.log
+        counts, actions = np.bincount(log.actions), indexer_for(log.action_space)
+        logged = np.flatnonzero(counts)
+        rarest = logged[np.argsort(counts[logged], kind="stable")[:MAX_LISTED]]
+        return {actions.element(code): int(counts[code]) for code in rarest.tolist()}
+
+    @cached_property
     def problems(self) -> list[str]:
         """A sentence for each reason that the estimates cannot be trusted."""
         problems = self._diagnosis.problems()
@@ -191,11 +204,12 @@ class Report:
             "interval": _finite(self.interval),
             "return_bounds": _finite(self.return_bounds),
             "unlogged": [each._asdict() for each in self.unlogged],
-            "notes": list(self._data.log.origin.notes),
+            "action_counts": [{"action": each, "count": n} for each, n in self.action_counts.items()],
+            "notes": self._notes,
         } | {
             name: getattr(self, name)
             for name in (
-                *("confidence", "gamma", "n_rows", "n_episodes", "n_truncated", "n_unlogged"),
+                *("target", "confidence", "gamma", "n_rows", "n_episodes", "n_truncated", "n_unlogged"),
                 *("effective_sample_size", "largest_weight", "mean_weight"),
                 *("trustworthy", "problems", "verdict"),
             )
@@ -208,7 +222,13 @@ class Report:
         estimates = [f"{name:<{width}}  {value:>12}  {interval}" for name, value, interval in rows]
         facts = [f"{label:<{width}}  {fact}" for label, fact in self._facts().items()]
         verdict = textwrap.fill(self.verdict, _TEXT_WIDTH)
-        return "\n".join([*estimates, "", *facts, *self._data.log.origin.notes, "", verdict])
+        return "\n".join([*estimates, "", *facts, *self._notes, "", verdict])
+
+    @property
+    def _notes(self) -> list[str]:
+        log = self._data.log
+        one_step = [] if log.has_episodes else ["Each row is taken as an episode of its own."]
+        return [*log.origin.notes, *one_step]
 
     @property
     def _level(self) -> str:
@@ -217,8 +237,12 @@ class Report:
     def _facts(self) -> dict[str, str]:
         cut = f", {self.n_truncated:,} cut short" if self.n_truncated else ""
         n_actions = indexer_for(self._data.log.action_space).size
+        counts = [f"{action!r} ({count:,})" for action, count in self.action_counts.items()]
+        which = "logged actions" if len(counts) <= _SHOWN_ACTIONS else "rarest logged actions"
         facts = {
+            "target": self.target,
             "log": f"{self.n_rows:,} rows, {n_actions:,} actions, {self.n_episodes:,} episodes{cut}",
+            which: ", ".join(counts[:_SHOWN_ACTIONS]),
             "effective sample size": f"{self.effective_sample_size:,.1f}",
             "largest weight": f"{self.largest_weight:.4g} (mean {self.mean_weight:.4g})",
         }

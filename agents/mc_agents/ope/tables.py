@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 # Text, so that labels such as "no" and "007" stay as written; no comments, so that "#1" is not dropped.
-_CSV_OPTIONS = "header = true, all_varchar = true, comment = ''"
+# A guessed quote may be an apostrophe, or none at all if the first quoted field comes late.
+_CSV_OPTIONS = """header = true, all_varchar = true, comment = '', quote = '"', escape = '"' """
 _CSV = f"read_csv({{path}}, {_CSV_OPTIONS}, hive_partitioning = false)"
 # Types guessed from a sample would round a later 0.5 to a whole number.
 _JSON = "read_json({path}, sample_size = -1, hive_partitioning = false)"
 _PARQUET = "read_parquet({path}, hive_partitioning = false)"
 _READERS = {".json": _JSON, ".jsonl": _JSON, ".ndjson": _JSON, ".parquet": _PARQUET, ".pq": _PARQUET}
+_PATH = "getvariable('path')"
 _SPREADSHEETS = (".xls", ".xlsx", ".ods")
 
 
@@ -30,18 +32,20 @@ class Table(NamedTuple):
         connection: The connection.
         types: Each column's name and DuckDB type.
         title_lines: How many lines of a CSV file came before its header.
+        separator: That of a CSV file. None for any other source, whose columns have types of their own.
     """
 
     connection: Any
     types: dict[str, str]
-    title_lines: int
+    title_lines: int = 0
+    separator: str | None = None
 
     def find(self, name: str) -> str | None:
         """The column with this name, ignoring case, spaces and punctuation if none has it exactly."""
         name = str(name)  # DuckDB turns a data frame's numbered columns into text
         if name in self.types:
             return name
-        matches = [column for column in self.types if _simplified(column) == _simplified(name) != ""]
+        matches = [column for column in self.types if simplified(column) == simplified(name) != ""]
         if len(matches) > 1:
             raise ValueError(f"{name!r} could mean any of the columns {', '.join(map(repr, matches))}.")
         return matches[0] if matches else None
@@ -50,11 +54,24 @@ class Table(NamedTuple):
         """Like `find`, but the column must be there."""
         if (column := self.find(name)) is not None:
             return column
+        if self.separator is not None:
+            self._refuse_ragged_line(name)
         found = ", ".join(repr(column[:60]) for column in list(self.types)[:30])
         advice = "Name the right one"
         if len(self.types) == 1 or self.title_lines or "column1" in self.types:
             advice = "Check that the header comes first and that every row has as many fields as it does"
         raise ValueError(f"There is no column {name!r} for the {role}. The columns are {found}. {advice}.")
+
+    def _refuse_ragged_line(self, name: str) -> None:
+        """One ragged line makes DuckDB misread the header, and so lose a column that is there."""
+        sql = self.connection.execute
+        lenient = f"read_csv({_PATH}, {_CSV_OPTIONS}, store_rejects = true)"
+        if Table(self.connection, _types(self.connection, f"FROM {lenient}")).find(name) is None:
+            return
+        sql(f"CREATE TABLE lenient AS FROM {lenient}")
+        query = "SELECT line, csv_line, error_message FROM reject_errors ORDER BY line LIMIT 1"
+        for line, text, cause in sql(query).fetchall():
+            raise ValueError(f"Line {line} must have as many fields as the header: {text[:60]!r}. {cause}.")
 
 
 @contextmanager
@@ -65,13 +82,11 @@ def open_table(source: Any) -> Iterator[Table]:
     with duckdb.connect(config=_OFFLINE) as connection:
         try:
             connection.execute("SET enable_progress_bar = false")
-            title_lines = 0
             if is_file:
-                title_lines = _view_file(connection, Path(source).expanduser())
+                yield _view_file(connection, Path(source).expanduser())
             else:
-                connection.register("source", source)
-            described = connection.execute("DESCRIBE source").fetchall()
-            yield Table(connection, {name: kind for name, kind, *_ in described}, title_lines)
+                connection.register("source", _with_index(source))
+                yield Table(connection, _types(connection, "source"))
         except duckdb.Error as error:
             what = os.fspath(source) if is_file else f"this {type(source).__name__}"
             raise ValueError(f"Cannot read {what}: {_cause(error)}") from None
@@ -85,7 +100,18 @@ def import_extra(name: str) -> ModuleType:
         raise ImportError(f"Reading this log needs {name}: install gym-mc's logs extra.") from error
 
 
-def _view_file(connection: Any, path: Path) -> int:
+def _with_index(frame: Any) -> Any:
+    """A pandas frame with the named levels of its index as columns. DuckDB would drop them."""
+    names = getattr(getattr(frame, "index", None), "names", ())
+    levels = [name for name in names if name is not None and name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
+def _types(connection: Any, relation: str) -> dict[str, str]:
+    return {name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {relation}").fetchall()}
+
+
+def _view_file(connection: Any, path: Path) -> Table:
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. For a Minari dataset, use read_minari.")
     if not path.is_file():
@@ -97,16 +123,15 @@ def _view_file(connection: Any, path: Path) -> int:
         raise ValueError(f"{path} is a spreadsheet: save it as CSV.")
     # A view takes no parameters, but it can read a variable, so the path never becomes part of the SQL.
     connection.execute("SET VARIABLE path = ?", [glob.escape(str(path.resolve()))])
-    variable, reader = "getvariable('path')", _READERS.get(suffix, _CSV)
-    connection.execute(f"CREATE VIEW source AS FROM {reader.format(path=variable)}")
-    if reader != _CSV:
-        return 0
-    return int(
-        connection.execute(f"SELECT SkipRows FROM sniff_csv({variable}, {_CSV_OPTIONS})").fetchone()[0]
-    )
+    reader = _READERS.get(suffix, _CSV)
+    connection.execute(f"CREATE VIEW source AS FROM {reader.format(path=_PATH)}")
+    sniff = f"SELECT SkipRows, Delimiter FROM sniff_csv({_PATH}, {_CSV_OPTIONS})"
+    layout = connection.execute(sniff).fetchone() if reader == _CSV else ()
+    return Table(connection, _types(connection, "source"), *layout)
 
 
-def _simplified(name: str) -> str:
+def simplified(name: str) -> str:
+    """A column's name without case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 

@@ -1,18 +1,18 @@
 """Find how likely the policy under evaluation is to take each logged action."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from gym_mc.policies import policy_table
+from gym_mc.policies import is_by_action, policy_table
 from gym_mc.spaces import MAX_TABLE_CELLS, Indices, Labels, indexer_for
 from mc_agents.ope.categories import distinct, plain
 from mc_agents.ope.columns import Floats
-from mc_agents.ope.log import Log
+from mc_agents.ope.log import NARROW_SPACES, Log
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +23,12 @@ class Target:
         log: The log, in spaces that also hold the policy's own actions.
         table: The probability of every action: a row for each logged observation in order of code, or one
             row for them all. None if the target is a column of the log.
+        name: What to call it in a report.
     """
 
     log: Log
     table: Floats | None
+    name: str = "a table of probabilities"
 
     def probabilities(self) -> Floats:
         """A new array with the probability of each row's action."""
@@ -58,35 +60,40 @@ def target_for(log: Log, policy: Any) -> Target:
     if policy is None:
         if log.target_probabilities is None:
             raise ValueError("There is no target: give a policy, or a log with target probabilities.")
-        return Target(log, None)
+        column = (log.origin.columns or {}).get("target_probabilities", "target_probabilities")
+        return Target(log, None, f"the column {column!r}")
     if isinstance(policy, str):
-        return _from_vector(log, resolve_name(policy, indexer_for(log.action_space).size))
+        actions = "all actions" if log.actions_declared else "the logged actions"
+        return replace(_from_vector(log, policy), name=f"uniform over {actions}")
     if isinstance(policy, type):
         return _from_policy(log, policy)  # which refuses it
-    if hasattr(policy, "predict"):
-        own: list[Any] = [getattr(policy, name, None) for name in ("observation_space", "action_space")]
-        return _from_policy(log if None in own else log.recoded(*own), policy)
-    if callable(policy):
-        return _from_function(log, policy)
-    if hasattr(policy, "items") and np.ndim(policy) < 2:  # a dict, or a pandas Series indexed by action
-        shares = dict(policy.items())
-        log = _with_room_for(log, [shares])
-        return _from_vector(log, _as_vector(shares, log.action_space))
+    if hasattr(policy, "predict") or callable(policy):
+        return _from_code(log, policy)
+    if is_by_action(policy):
+        return _from_vector(_with_room_for(log, [dict(policy.items())]), policy)
     return _from_array(log, np.asarray(policy))
 
 
-def resolve_name(policy: Any, n_actions: int) -> Any:
-    """The probabilities that "uniform" stands for. A policy that is not a name stays as it is."""
-    if not isinstance(policy, str):
-        return policy
-    if policy != "uniform":
-        raise ValueError(f"The only policy with a name is 'uniform', not {policy!r}.")
-    return np.full(n_actions, 1 / n_actions)
+def _from_code(log: Log, policy: Any) -> Target:
+    owner = getattr(policy, "__self__", policy)  # an agent's method answers in the agent's spaces
+    own: list[Any] = [getattr(owner, name, None) for name in ("observation_space", "action_space")]
+    if has_spaces := hasattr(owner, "predict") and None not in own:
+        log = log.recoded(own[0], own[1], NARROW_SPACES)
+    if hasattr(policy, "predict"):
+        target, name = _from_policy(log, policy), f"the deterministic action of {type(policy).__name__}"
+    elif has_spaces:
+        target, name = _from_policy(log, policy), f"{type(owner).__name__}.{policy.__name__}"
+    else:
+        target = _from_function(log, policy)
+        name = f"the function {getattr(policy, '__name__', type(policy).__name__)}"
+    if not (log.has_observations or has_spaces):
+        name += ", asked only about 0, as the log has no observations"
+    return replace(target, name=name)
 
 
 def _from_vector(log: Log, vector: Any) -> Target:
     table = policy_table(vector, indexer_for(spaces.Discrete(1)), indexer_for(log.action_space))
-    return Target(log, table)
+    return Target(log, table, "the same probabilities everywhere")
 
 
 def _from_array(log: Log, array: Floats) -> Target:
@@ -104,14 +111,16 @@ def _from_function(log: Log, policy: Callable[[Any], Any]) -> Target:
     observations = indexer_for(log.observation_space)
     states, _ = distinct(log.observations)
     _require_room(len(states), indexer_for(log.action_space).size)
-    answers = [policy(observations.element(state)) for state in states.tolist()]
-    log = _with_room_for(log, answers)
-
-    def answer(observation: Any) -> Any:
-        given = policy(observation)
-        return _as_vector(given, log.action_space) if isinstance(given, Mapping) else given
-
-    return _from_policy(log, answer)
+    try:
+        answers = [policy(observations.element(state)) for state in states.tolist()]
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        if log.has_observations:
+            raise
+        raise ValueError(
+            f"The log has no observations, so the target was given 0, and it failed: {error!r}. "
+            "Name their column with observation=, or give Log the observations."
+        ) from error
+    return _from_policy(_with_room_for(log, answers), policy)
 
 
 def _from_policy(log: Log, policy: Any) -> Target:
@@ -150,14 +159,6 @@ def _with_numbered_actions(log: Log, logged: list[Hashable], n_actions: int) -> 
             )
     numbered = spaces.Discrete(n_actions)
     return log if numbered == log.action_space else log.recoded(log.observation_space, numbered)
-
-
-def _as_vector(shares: Mapping[Any, float], action_space: spaces.Space[Any]) -> Floats:
-    actions = indexer_for(action_space)
-    vector = np.zeros(actions.size)
-    for action, share in shares.items():
-        vector[actions.index(action)] = share
-    return vector
 
 
 def _require_room(n_states: int, n_actions: int) -> None:

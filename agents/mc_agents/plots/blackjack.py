@@ -12,9 +12,10 @@ from matplotlib.patches import Patch
 from gym_mc import BlackjackInfiniteEnv
 from gym_mc.exact import Solution
 from gym_mc.policies import policy_table
-from gym_mc.spaces import Indexer, table_indexers
+from gym_mc.spaces import Indexer, Labels, table_indexers
 from mc_agents.agent import Agent, Floats
 from mc_agents.monte_carlo.given_policies import PredictionAgent
+from mc_agents.ope.log import NARROW_SPACES
 from mc_agents.plots.canvas import (
     BLACK,
     ORANGE,
@@ -135,7 +136,10 @@ def _blackjack_indexers(source: object) -> tuple[Indexer, Indexer]:
         getattr(source, name, getattr(games[0], name)) for name in ("observation_space", "action_space")
     )
     if spaces not in [(game.observation_space, game.action_space) for game in games]:
-        raise ValueError(f"This plot is for Blackjack, not observations {spaces[0]} and actions {spaces[1]}.")
+        advice = f" {NARROW_SPACES}." if isinstance(spaces[0], Labels) else ""
+        raise ValueError(
+            f"This plot is for Blackjack, not observations {spaces[0]} and actions {spaces[1]}.{advice}"
+        )
     return table_indexers(*spaces)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from gym_mc.exact import Solution
 from mc_agents.agent import Agent
@@ -10,6 +11,8 @@ from mc_agents.plots.canvas import BLUE, GREY, add_grid, figure_of, flat_axes, k
 from mc_agents.plots.estimates import sample_counts
 
 _MOST_VECTOR_POINTS = 5000
+# Counts that differ by less than this factor leave too few powers of ten to read the axis by.
+_NARROW_RANGE = 100
 
 
 def value_errors(agent: Agent, truth: Solution, per_action: bool = False, ax: Axes | None = None) -> Figure:
@@ -47,5 +50,10 @@ def value_errors(agent: Agent, truth: Solution, per_action: bool = False, ax: Ax
     title += "action values" if per_action else "state values"
     title += "" if visited.all() else f" ({np.sum(~visited):,} unvisited)"
     ax.set(xscale="log", xlabel="Samples", ylabel="Estimate − exact value", title=title)
+    if counts.max() < _NARROW_RANGE * counts.min():
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.set_xlim(left=max(ax.get_xlim()[0], 0.8))  # no tick for a fraction of a sample
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    ax.xaxis.set_minor_formatter(NullFormatter())
     add_grid(ax)
     return figure_of(ax)

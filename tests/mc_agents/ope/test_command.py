@@ -45,3 +45,25 @@ def test_a_saved_agent_as_the_target(run, tmp_path):
 def test_two_targets_are_refused(run):
     with pytest.raises(ValueError, match="not both"):
         run("--agent", "agent.zip", "--target", "new")
+
+
+def test_a_prediction_agent_stands_for_its_policy(run, tmp_path):
+    (tmp_path / "log.csv").write_text(LOG.replace("\n0,", "\nz,").replace("\n1,", "\na,"))
+    log = mc_agents.ope.Log(["z", "a"], [0, 0], [0.5, 0.5])
+    mc_agents.OffPolicyMCPrediction({"z": 0.8, "a": 0.2}).learn_from(log).save(tmp_path / "agent")
+    assert weighted(run("--agent", str(tmp_path / "agent.zip"), "--json")) == pytest.approx(5 / 6)
+
+
+def test_an_agent_may_explore(run, tmp_path):
+    agent = mc_agents.EpsilonGreedy(n_arms=2, epsilon=0.4)
+    for arm, reward in enumerate([1.0, 0.0]):
+        agent.update(arm, reward)
+    agent.save(tmp_path / "agent")
+    assert weighted(run("--agent", str(tmp_path / "agent"), "--stochastic", "--json")) == pytest.approx(5 / 6)
+    with pytest.raises(ValueError, match="give --agent"):
+        run("--stochastic")
+
+
+def test_a_minari_folder_takes_no_columns(tmp_path):
+    with pytest.raises(ValueError, match="--reward names a column"):
+        ope(tmp_path, reward="click")

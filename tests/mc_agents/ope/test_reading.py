@@ -143,7 +143,12 @@ def test_a_default_column_can_be_left_unused(read):
         (CLEAN.replace("no", " "), "Data row 1, column 'action': the value is missing"),
         (CLEAN.replace("a,yes", ",yes"), "Data row 2, column 'episode': the value is missing"),
         (CLEAN.replace("propensity", "p"), "no column 'propensity'.*'reward', 'p'"),
-        (CLEAN + "c,no,1,5,0.25\n" + ROWS, "as many fields"),
+        (CLEAN + "c,no,1,5,0.25\n" + ROWS, "Line 5 must have as many fields.*Found: 5"),
+        (CLEAN + "c,no,1,5,0.25\n", "Line 5 must have as many fields"),
+        (CLEAN + "c,no", "Line 5 must have as many fields.*Found: 2"),
+        (CLEAN + "  \n" + ROWS, "Line 5 must have as many fields"),
+        (CLEAN + 'c,"no,1,1\nc,15",1,1\n', "Data row 4, column 'action': a quote"),
+        (FRAME.assign(note=["", "<", ">"]).to_csv().translate({60: '"', 62: 'x"'}), "row 2, column 'note'"),
         (HEADER + ROWS * 9 + (HEADER + ROWS * 20).replace("\n", ",x\n"), "first 28 lines have fewer fields"),
         (HEADER + ROWS * 9000 + "c,no\n", "Line: 27002"),
         (CLEAN.replace("no", "né").encode("latin-1"), "(?i)utf-8"),
@@ -199,3 +204,61 @@ def test_minari(tmp_path, monkeypatch):
         ope.read_minari(dataset, propensity="p")
     with pytest.raises(FileNotFoundError):
         ope.read_minari("absent-v0")
+
+
+def test_a_damaged_minari_folder(tmp_path):
+    (tmp_path / "main_data.hdf5").touch()
+    (tmp_path / "metadata.json").write_text("{}")
+    with pytest.raises(ValueError, match=r"Cannot read the Minari dataset .*metadata\.json is missing"):
+        ope.read_minari(tmp_path)
+
+
+def test_an_apostrophe_is_no_quote(read):
+    log = read(HEADER + "a,'s-Hertogenbosch,1,1\n" + ROWS + "a,Kids',1,1\n")
+    assert (len(log), log.action_space) == (5, Labels(["'s-Hertogenbosch", "Kids'", "no", "yes"]))
+
+
+def test_quotes_may_come_late_and_span_lines(read):
+    log = read(HEADER + ROWS * 10_000 + 'c,"no",1,1\nc,"a, ""b""\nc",1,1\n')
+    assert (len(log), log.action_space) == (30_002, Labels(['a, "b"\nc', "no", "yes"]))
+
+
+@pytest.mark.parametrize(
+    ("column", "advice"),
+    [("Episode ID", "episode='Episode ID'"), ("done", "terminated='done'"), ("step", "ids as episode=")],
+)
+def test_signs_of_episodes_are_not_ignored(column, advice):
+    frame = FRAME.drop(columns="episode").assign(**{column: [0, 1, 1]})
+    with pytest.raises(ValueError, match=f'{advice}.*episode=""'):
+        ope.read_log(frame)
+    assert ope.read_log(frame, episode="").n_episodes == 3
+
+
+def test_endings_need_no_ids():
+    frame = FRAME.drop(columns="episode").assign(step=[0, 1, 0], done=[0, 1, 1], eps=0.1)
+    log = ope.read_log(frame, terminated="done")
+    assert log.offsets.tolist() == [0, 2, 3]
+    assert "Each row" not in str(ope.evaluate(log, "uniform"))
+
+
+def test_a_named_index_is_a_column():
+    for drop in (True, False):
+        assert_clean(ope.read_log(FRAME.set_index("episode", drop=drop)))
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels"),
+    [(["1", "2", "2"], ["1", "2"]), (["true"] * 3, ["true"]), (["(1, True)"] * 3, [(1, True)])],
+)
+def test_sources_with_types_keep_their_text(read, texts, labels):
+    frame = FRAME.assign(action=texts)
+    for log in (
+        *map(ope.read_log, (frame, frame.astype({"action": "category"}), pa.table(frame))),
+        read(frame.to_parquet(), "log.parquet"),
+        read(frame.to_json(orient="records", lines=True), "log.jsonl"),
+    ):
+        assert log.action_space == Labels(labels)
+
+
+def test_an_unused_target_column_is_mentioned():
+    assert "'target' is not used" in str(ope.evaluate(ope.read_log(FRAME.assign(target=1)), "uniform"))

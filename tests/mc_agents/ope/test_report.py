@@ -55,7 +55,8 @@ def test_coverage(problem, episodes):
     }[problem]
     reports = [ope.evaluate(simulate(seed), target) for seed in range(100)]
     assert sum(holds(report, truth) for report in reports) >= 93
-    assert sum(report.interval != UNBOUNDED for report in reports) >= 25
+    finite = 5 if (problem, episodes) == ("clicks", 100) else 25  # so few rows mostly lack an action
+    assert sum(report.interval != UNBOUNDED for report in reports) >= finite
 
 
 def test_a_fixed_logging_policy_gives_nearly_the_normal_width():
@@ -144,3 +145,61 @@ def test_text_and_dict():
     assert all(estimate.name in str(report) for estimate in report.estimates)
     with pytest.raises(KeyError, match="doubly_robust"):
         report["dr"]
+
+
+@pytest.mark.parametrize("usual", [0.95, 0.9495], ids=["impossible", "rare"])
+def test_an_unlogged_action_is_not_hidden_by_noisy_weights(usual):
+    actions = np.arange(1000) >= 950
+    log = ope.Log(actions * 1, np.arange(1000) % 2, np.where(actions, 0.05, usual))
+    report = ope.evaluate(log, [0.45, 0.45, 0.1])
+    assert "lacks about 10% of what the target would do, such as the action 2, so it cannot" in report.verdict
+    assert not report.trustworthy and report.interval == UNBOUNDED
+    assert ope.evaluate(log, [0.5, 0.4999, 0.0001]).trustworthy
+
+
+@pytest.mark.parametrize(
+    ("at_home", "lacking"),
+    [([0.5, 0.5], True), ([0.4, 0.4], False), ([0.9, 0.9], False)],
+    ids=["no room", "did not come up", "the logging policy changed"],
+)
+def test_an_action_missing_at_one_observation(at_home, lacking):
+    actions = [0, 1] * 3 + [0, 1, 2] * 98
+    log = ope.Log(actions, np.arange(300) % 2, at_home * 3 + [1 / 3] * 294, ["home"] * 6 + ["away"] * 294)
+    report = ope.evaluate(log, "uniform")
+    assert report.trustworthy != lacking
+    assert ("0.7% of what the target would do, such as the action 2 at 'home'" in report.verdict) == lacking
+
+
+def test_a_gap_where_the_target_never_goes_does_not_count():
+    episodes = np.repeat(np.arange(200), [1, 2] * 100)
+    log = ope.Log([0, 1, 1] * 100, np.arange(300) % 2, [0.5, 0.5, 1] * 100, [0, 0, 1] * 100, episodes)
+    assert ope.evaluate(log, [1, 0]).trustworthy
+    assert "such as the action 0 at 1" in ope.evaluate(log, [0.5, 0.5]).verdict
+
+
+def test_pairs_that_did_not_come_up_leave_a_sparse_log_trustworthy():
+    report = ope.evaluate(ope.collect("BlackjackInfinite-v0", "uniform", 100, seed=0), [0.7, 0.3])
+    assert report.n_unlogged > 50 and report.trustworthy
+
+
+@pytest.mark.parametrize(
+    ("policy", "name"),
+    [
+        ("uniform", "uniform over the logged actions"),
+        (None, "the column 'target_probabilities'"),
+        ({"red": 1}, "the same probabilities everywhere"),
+        (lambda _: "red", "the function <lambda>, asked only about 0, as the log has no observations"),
+    ],
+)
+def test_the_report_says_what_it_took_for_granted(policy, name):
+    log = ope.Log(["red", "red", "Red"], [0, 1, 1], [0.5] * 3, target_probabilities=[1, 1, 0])
+    report = ope.evaluate(log, policy)
+    assert name in str(report) and report.to_dict()["target"] == name
+    assert "'Red' (1), 'red' (2)" in str(report)
+    assert report.to_dict()["action_counts"][0] == {"action": "Red", "count": 1}
+    assert "Each row is taken as an episode" in str(report)
+
+
+def test_a_function_that_needs_observations_is_told_that_there_are_none():
+    with pytest.raises(ValueError, match=r"no observations.*observation="):
+        ope.evaluate(ope.Log([0, 1], [0, 1], [0.5, 0.5]), lambda hand: int(hand[0] < 20))

@@ -1,0 +1,97 @@
+"""Find the target's choices that a log lacks for a reason, and not because they happened not to come up."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_mc.spaces import indexer_for
+from mc_agents.ope.categories import plain
+from mc_agents.ope.columns import Flags, Floats
+from mc_agents.ope.log import Log
+from mc_agents.ope.targets import Target
+
+# How far rounding to two places can move a propensity.
+ROUNDING = 0.005
+# Any more room than this may belong to a rare action.
+_NO_ROOM = 1e-5
+_FLOAT_ERROR = 1e-9
+
+
+class Unlogged(NamedTuple):
+    """An action that the target may take and the log never took.
+
+    Attributes:
+        observation: Where, or None for anywhere.
+        action: The action.
+        probability: The target's probability of taking it there.
+    """
+
+    observation: Any
+    action: Any
+    probability: float
+
+    @classmethod
+    def from_codes(cls, log: Log, state: int | None, action: int, probability: float) -> "Unlogged":
+        seen = (
+            None if state is None else _plain_observation(indexer_for(log.observation_space).element(state))
+        )
+        return cls(seen, indexer_for(log.action_space).element(action), probability)
+
+    def __str__(self) -> str:
+        return f"{self.action!r}" + ("" if self.observation is None else f" at {self.observation!r}")
+
+
+class Gaps:
+    """The probability that a target puts out of a log's reach, at each of the logged observations."""
+
+    def __init__(self, target: Target) -> None:
+        assert target.table is not None
+        self._log, self._table = target.log, target.table
+        self._states, self._positions = target.states
+        self._pairs = target.pairs
+
+    @cached_property
+    def impossible(self) -> Floats:
+        """That of unlogged actions, where the logged ones hold all the logging policy's probability."""
+        rows = np.empty(self._pairs.max() + 1, dtype=np.int64)
+        rows[self._pairs] = np.arange(len(self._log))
+        least = np.ones(len(rows))
+        np.minimum.at(least, self._pairs, self._log.propensities)
+        positions = self._positions[rows]
+        total, n_logged = np.bincount(positions, least), np.bincount(positions)
+        # A sum well above 1 shows only that the logging policy changed, unless it was always certain.
+        closed = (total > 1 - _NO_ROOM) & ((total <= 1 + ROUNDING * n_logged) | (total == n_logged))
+        logged = self._per_state(self._table)[positions, self._log.actions[rows]]
+        rest = 1 - np.bincount(positions, logged)
+        return np.where(closed & (rest > _FLOAT_ERROR), rest, 0.0)
+
+    @cached_property
+    def lacking(self) -> Floats:
+        """That of impossible actions and of those that were logged nowhere."""
+        return np.asarray(np.maximum(self.impossible, self._per_state(self._table @ self._logged_nowhere)))
+
+    def example(self, position: int) -> Unlogged:
+        """The likeliest of the actions lacking at the observation in this position."""
+        chances = self._per_state(self._table)[position].copy()
+        if self.impossible[position]:
+            chances[self._log.actions[self._positions == position]] = 0.0
+        else:
+            chances *= self._logged_nowhere
+        action = int(chances.argmax())
+        state = int(self._states[position]) if self._log.has_observations else None
+        return Unlogged.from_codes(self._log, state, action, float(chances[action]))
+
+    @cached_property
+    def _logged_nowhere(self) -> Flags:
+        return np.asarray(np.bincount(self._log.actions, minlength=self._table.shape[1]) == 0)
+
+    def _per_state(self, rows: Any) -> Any:
+        """One row may stand for every observation."""
+        return np.broadcast_to(rows, (len(self._states), *rows.shape[1:]))
+
+
+def _plain_observation(observation: Any) -> Any:
+    if isinstance(observation, dict):
+        return {key: _plain_observation(part) for key, part in observation.items()}
+    return plain(observation)
