@@ -5,6 +5,7 @@ import subprocess
 import sys
 from importlib.metadata import entry_points, version
 from pathlib import Path
+from zipfile import ZipFile
 
 import gymnasium as gym
 import numpy as np
@@ -223,6 +224,9 @@ def test_values_are_read_as_python_would(text, value):
         (f"solve {BLACKJACK} -e natural", "KEY=VALUE"),
         (f"train {BLACKJACK} PPO", "Choose from"),
         (f"train {BLACKJACK} MCUCB epsilon=0.1", "epsilon"),
+        (f"train {BLACKJACK} QLearning eps=0.1", "QLearning has no option 'eps'. Choose from epsilon, gamma"),
+        (f"compare {BLACKJACK} SARSA eps=0.1", "SARSA has no option 'eps'. Choose from epsilon, gamma"),
+        ("solve FrozenLake-v1 -e is_slippery=nope", "is_slippery must be true or false"),
         (f"train {BLACKJACK} MCUCB c=1 c=2", "twice"),
         (f"train {BLACKJACK} MCUCB seed=1", "--seed"),
         (f"train {BLACKJACK} MCPrediction", "policy=uniform"),
@@ -291,3 +295,15 @@ sys.exit(main())
     assert process.returncode == 130
     assert "Traceback" not in last_words
     assert exact.evaluate(BLACKJACK, Agent.load("agent")).mean_return > -0.05
+
+
+def test_no_is_false_and_a_count_may_have_an_exponent(run):
+    assert run("solve FrozenLake-v1 -e is_slippery=no -e max_episode_steps=1e3 --json")["best_return"] == 1
+    assert [type(parse_value(text)) for text in ("1e4", "2.5e3", "1.0", "1e-3")] == [int, int, float, float]
+
+
+def test_a_stable_baselines3_file_is_called_what_it_is(capsys):
+    with ZipFile("ppo.zip", "w") as archive:
+        archive.writestr("_stable_baselines3_version", "2.7.0")
+    assert main(["evaluate", BLACKJACK, "ppo.zip"]) == 1
+    assert "is a Stable-Baselines3 model" in capsys.readouterr().err

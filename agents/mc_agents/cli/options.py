@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from mc_agents.arguments import check_switches
+
 if TYPE_CHECKING:
     from gym_mc.known import Env
 
@@ -31,7 +33,7 @@ EvalMaxSteps = Annotated[
     int, typer.Option(min=1, metavar="N", help="Where scoring cuts an episode that might never end.")
 ]
 
-_CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
+_CONSTANTS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
 _OPTION = re.compile(r"(\w+)=(.*)", re.DOTALL)
 _NUMBER = r"(\d+(?:\.\d+)?(?:e-?\d+)?)"
 
@@ -48,13 +50,16 @@ class LinearSchedule:
 
 
 def parse_value(text: str) -> Any:
-    """A Python literal, true, false or none in any case, a schedule, or else the text itself."""
+    """A Python literal, true, false, yes, no or none in any case, a schedule, or else the text itself."""
     if ends := re.fullmatch(rf"{_NUMBER}\.\.{_NUMBER}", text):
         return LinearSchedule(*map(float, ends.groups()))
     try:
-        return ast.literal_eval(text)
+        value = ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return _CONSTANTS.get(text.lower(), text)
+    # 1e4 is how people write a count, and what takes a count often refuses a float.
+    is_count = isinstance(value, float) and "e" in text.lower() and value.is_integer() and abs(value) < 2**63
+    return int(value) if is_count else value
 
 
 def parse_options(words: Iterable[str] | None) -> dict[str, Any]:
@@ -89,6 +94,8 @@ def make_env(env_id: str, words: Iterable[str] | None) -> "Env":
 
     options = parse_options(words)
     try:
-        return gymnasium.make(env_id, **options)
+        env = gymnasium.make(env_id, **options)
     except (LookupError, AssertionError, AttributeError) as error:  # how Gymnasium's own refuse a bad value
         raise ValueError(f"{env_id} cannot be made with {options}: {error!r}") from error
+    check_switches(type(env.unwrapped), options)
+    return env

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from mc_agents.arguments import check_arguments
 from mc_agents.cli.options import AsJson, EnvId, EnvOptions, EvalEpisodes, EvalMaxSteps, Seed, make_env
 from mc_agents.cli.output import aside, learn_with_bar, show, show_json
 
@@ -89,6 +90,7 @@ def _make_agent(name: str, words: list[str] | None, env: "Env", seed: int, saved
         raise ValueError(f"There is no agent {name!r} to train. Choose from {', '.join(AGENTS)}.")
     kind = AGENTS[name]
     options = agent_options(words, env, kind.policies)
+    check_arguments(kind, options)
     if saved:
         if fixed := options.keys() & kind.policies:
             raise ValueError(

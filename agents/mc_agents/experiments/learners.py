@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from gym_mc import KArmedBanditEnv
 from gym_mc.known import Env
 from mc_agents.agent import Agent
+from mc_agents.arguments import check_arguments
 from mc_agents.catalogue import AGENTS
 from mc_agents.experiments.scoring import has_model
 from mc_agents.settings import settings_of
@@ -63,12 +65,16 @@ def factory_for(learner: Any, /, **options: Any) -> Factory:
     if isinstance(learner, str) or (isinstance(learner, type) and not issubclass(learner, Agent)):
         from mc_agents.experiments.sb3_runs import make_model
 
+        kind = getattr(import_module("stable_baselines3"), learner) if isinstance(learner, str) else learner
+        check_arguments(kind, options)
         return partial(make_model, learner, **options)
     if not callable(learner):
         raise TypeError(
             f"Cannot make a fresh learner for each seed from this {type(learner).__name__}. "
             "Give a name, a class, one of our agents, or a function of env and seed."
         )
+    if isinstance(learner, type):
+        check_arguments(learner, options)
     return partial(learner, **options)
 
 

@@ -40,8 +40,15 @@ def load(wanted: type[Loaded], source: "File", overrides: dict[str, Any]) -> Loa
             return load(wanted, file, overrides)
 
     name = getattr(source, "name", "The file")
-    with _refusing(f"{name} is not a saved gym-mc agent, or is cut off"):
+    unreadable = f"{name} is not a saved gym-mc agent, or is cut off"
+    with _refusing(unreadable):
         archive = ZipFile(source)
+    if "_stable_baselines3_version" in archive.namelist():
+        raise ValueError(
+            f"{name} is a Stable-Baselines3 model, not a gym-mc agent. In Python, load it with its own "
+            "class, such as PPO.load, and pass the model as the policy."
+        )
+    with _refusing(unreadable):
         header = _read_header(archive)
         version, kind = int(header["version"]), str(header["agent"])
     if version > VERSION:
