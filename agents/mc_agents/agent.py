@@ -16,11 +16,12 @@ from gym_mc.model import MAX_REWARD
 from gym_mc.spaces import Indices
 from mc_agents import saving, training
 from mc_agents.drivers.lanes import TALLY
+from mc_agents.kernels import KernelMaker, greedy_actions, machine_code, policy_rows, sampled_actions
 from mc_agents.reporting import Reporting
 from mc_agents.rules.base import Rules
-from mc_agents.rules.estimates import CELL, standard_error
+from mc_agents.rules.estimates import CELL
 from mc_agents.settings import settings_dtype, settings_of, whole_number
-from mc_agents.tables import KernelMaker, Tables, greedy_actions, machine_code, policy_rows, sampled_actions
+from mc_agents.tables import Tables
 
 Floats = NDArray[np.float64]
 File = str | PathLike[str] | IO[bytes]
@@ -293,29 +294,6 @@ class Agent(Reporting):
     def _policy_values(self, states: Indices) -> Any:
         """Σ π(a|s)·Q(s, a), for agents that estimate the value of the policy they follow."""
         return (self._probabilities(states) * self.tables.Q["value"][states]).sum(axis=-1)
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class AveragingAgent(Agent):
-    """An agent whose estimates are averages of sampled returns, and so have standard errors."""
-
-    def standard_errors(self, observation: Any) -> Floats:
-        """The standard error of each action's value, infinite until it has two samples.
-
-        It treats the returns as independent draws from one distribution.
-        """
-        return standard_error(self.tables.Q[self._states(observation)])
-
-    def undecided_states(self, z: float = 2.0) -> list[Any]:
-        """The visited observations whose best action leads another by under `z` standard errors."""
-        states = np.flatnonzero(self.tables.Q["count"].any(axis=1))
-        cells = self.tables.Q[states]
-        best = (np.arange(len(states)), self._ask(greedy_actions, states))
-        values, errors = cells["value"], standard_error(cells)
-        close = values[best][:, None] - values < z * np.hypot(errors[best][:, None], errors)
-        close[best] = False
-        undecided = (close & ~cells["blocked"]).any(axis=1)
-        return [self.tables.observations.element(state) for state in states[undecided].tolist()]
 
 
 @cache

@@ -1,6 +1,5 @@
-"""An agent's numeric parameters: their ranges, their schedules, and their form in compiled code."""
+"""An agent's numeric parameters: their ranges, and their form in compiled code."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
@@ -14,8 +13,6 @@ from mc_agents.rules.estimates import UNSET
 
 Schedule = Callable[[float], float]
 Rate = float | Schedule
-
-SCHEDULE_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -84,39 +81,6 @@ def whole_number(name: str, value: Any, low: int = 0, high: float = 1e18) -> int
     """Check a count. A float such as 1e6 will do."""
     Setting(low, high, whole=True).encode(name, value)
     return int(value)
-
-
-def schedule_stage(done: int, total: int) -> tuple[float, int]:
-    """The progress remaining to give schedules now, and the count at which to ask them again.
-
-    A run has a fixed number of stages, so a schedule costs next to nothing and can be saved as a table.
-    """
-    stages = SCHEDULE_POINTS if total >= 100_000 else SCHEDULE_POINTS // 10
-    stage = min(done * stages // max(total, 1), stages)
-    return (stages - stage) / stages, -((stage + 1) * total // -stages)
-
-
-@dataclass(frozen=True, repr=False)
-class TabulatedSchedule:
-    """A schedule as its values at every progress that `schedule_stage` can give."""
-
-    values: tuple[float, ...]
-
-    @classmethod
-    def of(cls, schedule: Schedule) -> "TabulatedSchedule":
-        def value(point: int) -> float:
-            try:
-                return float(schedule(point / SCHEDULE_POINTS))
-            except (ArithmeticError, ValueError):  # such as 1 / 0 at an end that learning never reaches
-                return math.nan
-
-        return cls(tuple(map(value, range(SCHEDULE_POINTS + 1))))
-
-    def __call__(self, progress_remaining: float) -> float:
-        return self.values[round(progress_remaining * SCHEDULE_POINTS)]
-
-    def __repr__(self) -> str:
-        return f"<schedule from {self.values[-1]:g} to {self.values[1]:g}>"
 
 
 @_once_per_class

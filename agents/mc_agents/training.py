@@ -12,7 +12,8 @@ from mc_agents.drivers.base import NO_LIMIT, Counts, Driver
 from mc_agents.drivers.compiled import CompiledDriver
 from mc_agents.drivers.stepping import SteppingDriver
 from mc_agents.drivers.vector import VectorDriver
-from mc_agents.settings import schedule_stage, settings_of, whole_number
+from mc_agents.schedules import schedule_stage, schedules_of
+from mc_agents.settings import whole_number
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent
@@ -140,21 +141,6 @@ class _Run:
         stop[self._unit] = min(stop[self._unit], due, pause)
         stop[self._log_unit] = min(stop[self._log_unit], self._next_log)
         return Counts(stop["timesteps"], stop["episodes"])
-
-
-def schedules_of(agent: "Agent") -> Callable[[float], None] | None:
-    """A function that moves the agent's schedules to a progress remaining, or None if it has none."""
-    scheduled = [
-        (name, declared, getattr(agent, name), agent.settings[name])
-        for name, declared in settings_of(type(agent)).items()
-        if callable(getattr(agent, name))
-    ]
-
-    def move_to(progress_remaining: float) -> None:
-        for name, declared, schedule, current in scheduled:
-            current[0] = declared.encode(name, schedule, progress_remaining)
-
-    return move_to if scheduled else None
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def test_drift_spans_episodes_until_a_seeded_reset():
     for _ in range(25):
         env.step(0)
         env.reset()
-    assert kstest(means, "norm", (0, 0.5)).pvalue > 1e-3
+    assert kstest(means / 0.5, "norm").pvalue > 1e-3
     env.reset(seed=1)
     assert env.means is means
     assert not means.any()

@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_mc.spaces import Indices
-from mc_agents.agent import AveragingAgent, Floats
+from mc_agents.agent import Floats
+from mc_agents.averaging import AveragingAgent
+from mc_agents.kernels import machine_code
 from mc_agents.rules.base import Learner, Rules, opened
 from mc_agents.settings import whole_number
-from mc_agents.tables import machine_code
 
 
 def _updates(rules: Rules) -> Callable[..., None]:

@@ -8,8 +8,8 @@ from gym_mc.known import Known
 from gym_mc.sampler import ANY_START, DYNAMICS, BanditSampler, TableSampler, bandit_sampler, table_sampler
 from mc_agents.drivers.base import NO_LIMIT, Counts, Driver, stepped_max_length
 from mc_agents.drivers.lanes import Lanes, lane_functions
+from mc_agents.kernels import machine_code
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, n_actions, opened
-from mc_agents.tables import machine_code
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent

@@ -57,7 +57,9 @@ class LaneFunctions(NamedTuple):
 
 
 @inline
-def _no_step_update(agent: Learner, state: int, action: int, reward: float, to: int, ended: bool) -> int:
+def _no_step_update(
+    agent: Learner, state: int, action: int, reward: float, next_state: int, ended: bool
+) -> int:
     return NO_ACTION
 
 

@@ -11,8 +11,8 @@ from gym_mc.known import Known, UnknownEnvironment, recognise, time_limit
 from gym_mc.sampler import ANY_START
 from mc_agents.drivers.base import Counts, Driver, start_refused, stepped_max_length
 from mc_agents.drivers.lanes import Lanes, lane_functions
+from mc_agents.kernels import machine_code
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
-from mc_agents.tables import machine_code
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent

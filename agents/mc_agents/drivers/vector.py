@@ -13,8 +13,8 @@ from gym_mc.spaces import Indices
 from mc_agents.drivers.base import NO_LIMIT, Counts, Driver, start_refused, stepped_max_length
 from mc_agents.drivers.lanes import Lanes, lane_functions
 from mc_agents.drivers.members import Flags, GymnasiumMembers, Members, Outcome, SB3Members
+from mc_agents.kernels import machine_code
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
-from mc_agents.tables import machine_code
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent

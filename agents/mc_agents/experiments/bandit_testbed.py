@@ -16,10 +16,10 @@ from gym_mc.sampler import BanditSampler, bandit_sampler, pull
 from mc_agents.agent import Floats
 from mc_agents.bandits.base import BanditAgent
 from mc_agents.drivers.compiled import ACTIONS_PER_STRETCH, check_bandit_rewards
+from mc_agents.kernels import machine_code
 from mc_agents.rules.base import Learner, Rules, n_actions, opened
-from mc_agents.settings import schedule_stage, whole_number
-from mc_agents.tables import machine_code
-from mc_agents.training import schedules_of
+from mc_agents.schedules import schedule_stage, schedules_of
+from mc_agents.settings import whole_number
 
 MAX_STEPS = 20_000_000
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
-from mc_agents.agent import AveragingAgent
+from mc_agents.averaging import AveragingAgent
 from mc_agents.monte_carlo.starts import START_FIELDS, STARTS, next_start
 from mc_agents.rules.actions import GREEDY, greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from gym_mc.spaces import Indices
 from mc_agents.agent import Agent
 from mc_agents.drivers.lanes import count_episode
+from mc_agents.kernels import machine_code
 from mc_agents.ope.categories import distinct
 from mc_agents.ope.gaps import ROUNDING, Gaps
 from mc_agents.ope.log import NARROW_SPACES, Log
 from mc_agents.ope.targets import Target, target_for
 from mc_agents.rules.base import STEP, Episode, Learner, Rules, opened
-from mc_agents.tables import machine_code
 
 _ROWS_PER_STRETCH = 2**20
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from gym_mc.jit import inline
-from mc_agents.agent import AveragingAgent
+from mc_agents.averaging import AveragingAgent
 from mc_agents.rules.actions import greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.confidence import UCB, WIDTH_FIELD, average_and_narrow

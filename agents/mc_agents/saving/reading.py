@@ -20,7 +20,7 @@ from gym_mc.spaces import table_indexers
 from mc_agents.drivers.lanes import LANE
 from mc_agents.rules.base import NO_ACTION
 from mc_agents.saving.layout import FORMAT, HEADER, MAX_HEADER_BYTES, VERSION, arrays_of, build_space
-from mc_agents.settings import SCHEDULE_POINTS, TabulatedSchedule
+from mc_agents.schedules import SCHEDULE_POINTS, TabulatedSchedule
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent, File

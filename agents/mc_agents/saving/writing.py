@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from gym_mc.policies import policy_table
 from mc_agents.files import replacing
 from mc_agents.saving.layout import FORMAT, HEADER, MAX_HEADER_BYTES, VERSION, arrays_of, describe_space
-from mc_agents.settings import TabulatedSchedule, settings_of
+from mc_agents.schedules import TabulatedSchedule
+from mc_agents.settings import settings_of
 from mc_agents.tables import Tables
 
 if TYPE_CHECKING:
