@@ -13,7 +13,9 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +27,20 @@ _OWN_PACKAGES = ("gym_mc.", "mc_agents.")
 def inline(function: Function) -> Function:
     """Let compiled code call this function."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def _prefetch(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), flag(0), flag(3), flag(1)])
+
+    return numba.void(numba.intp), generate
+
+
+# prefetch(address) asks for memory that will be read soon. Any address is safe.
+prefetch = intrinsic(_prefetch)
 
 
 class Kernel:

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.jit import Kernel, inline
+from gym_mc.jit import Kernel, inline, prefetch
 from gym_mc.model import Model
 from gym_mc.random import Rng, normal, random_bits, scale, uniform
 
@@ -58,6 +58,7 @@ class Dynamics(NamedTuple):
 
 
 ANY_START = -1
+_SLOTS_IN_CACHE = 2**15
 
 
 @inline
@@ -87,6 +88,11 @@ def table_observe(sampler: TableSampler, state: int) -> int:
 @inline
 def table_transition(sampler: TableSampler, state: int, action: int, rng: Rng) -> tuple[int, float, bool]:
     outcome = _draw(sampler, state * sampler.n_actions + action, rng)
+    if len(sampler.slots) > _SLOTS_IN_CACHE:
+        # Fetch the next state's slots while the agent waits for its own table, and not afterwards.
+        first = sampler.rows[np.uint64(outcome.state * sampler.n_actions)].first
+        for offset in (0, 64, 128, 192, 256):
+            prefetch(np.int64(sampler.slots.ctypes.data) + first * sampler.slots.itemsize + offset)
     return int(np.int64(outcome.state)), outcome.reward, outcome.terminated
 
 
