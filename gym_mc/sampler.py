@@ -107,6 +107,14 @@ def _bandit_observe(sampler: BanditSampler, state: int) -> int:
 
 
 @inline
+def best_mean(means: NDArray[np.float64]) -> float:
+    best: float = means[0]
+    for mean in means:
+        best = max(best, mean)
+    return best
+
+
+@inline
 def pull(sampler: BanditSampler, means: NDArray[np.float64], arm: int, rng: Rng) -> float:
     """The reward of one pull on arms with these means, which then drift."""
     mean: float = means[np.uint64(arm)]

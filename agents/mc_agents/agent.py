@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.model import MAX_REWARD
-from gym_mc.spaces import Indices
+from gym_mc.spaces import Floats, Indices
 from mc_agents import saving, training
 from mc_agents.drivers.lanes import TALLY
 from mc_agents.kernels import KernelMaker, greedy_actions, machine_code, policy_rows, sampled_actions
@@ -23,7 +23,6 @@ from mc_agents.rules.estimates import CELL
 from mc_agents.settings import settings_dtype, settings_of, whole_number
 from mc_agents.tables import Tables
 
-Floats = NDArray[np.float64]
 File = str | PathLike[str] | IO[bytes]
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mc_agents.agent import Agent, Floats
+from gym_mc.spaces import Floats
+from mc_agents.agent import Agent
 from mc_agents.kernels import greedy_actions
 from mc_agents.rules.estimates import standard_error
 

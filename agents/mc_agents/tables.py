@@ -72,7 +72,8 @@ class Tables:
         self.Q["blocked"][states] = blocked
         return np.asarray(states[changed])
 
-    def use_masks(self, masked: bool) -> None:
-        if self.masked and not masked:
-            self.Q["blocked"] = False
-        self.masked = masked
+    def lift_masks(self) -> Indices:
+        """Allow every action again. Returns the states that had a mask."""
+        states = np.flatnonzero(self.Q["blocked"].any(axis=1))
+        self.Q["blocked"], self.masked = False, False
+        return states

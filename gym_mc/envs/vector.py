@@ -16,9 +16,7 @@ from gym_mc.envs.checks import NO_EPISODE, checked_action, checked_count, chosen
 from gym_mc.jit import Kernel
 from gym_mc.random import Rng, new_rng
 from gym_mc.sampler import ANY_START
-from gym_mc.spaces import Indices, indexer_for
-
-Flags = NDArray[np.bool_]
+from gym_mc.spaces import Flags, Indices, indexer_for
 
 MAX_ENVS = 10_000_000
 _NO_FINAL = -1

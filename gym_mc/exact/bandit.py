@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from gym_mc.exact.solution import Floats, Solution
+from gym_mc.exact.solution import Solution
 from gym_mc.known import Known
-from gym_mc.spaces import Indexer
+from gym_mc.spaces import Floats, Indexer
 
 
 class BanditSolution(Solution):

@@ -6,17 +6,14 @@ the loop earns something on each round, and the optimal value is unbounded.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from gym_mc.exact.linear import MAX_EXPECTED_STEPS, RESIDUAL, expected_sums, neighbourly_order
 from gym_mc.exact.process import Process
-from gym_mc.exact.solution import Floats, NeverEnds
+from gym_mc.exact.solution import NeverEnds
 from gym_mc.exact.sweeps import STOP, TIE, improve
-from gym_mc.spaces import Indices
-
-Flags = NDArray[np.bool_]
+from gym_mc.spaces import Flags, Floats, Indices
 
 
 def optimal_policy(process: Process, gamma: float) -> tuple[Indices, Floats]:

@@ -5,8 +5,7 @@ from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import minimum_spanning_tree, reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, lgmres, splu
 
-from gym_mc.exact.solution import Floats
-from gym_mc.spaces import Indices
+from gym_mc.spaces import Floats, Indices
 
 # Past this expected length of an episode, rounding error swamps its value.
 MAX_EXPECTED_STEPS = 1e12

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gym_mc.exact.linear import expected_sums
-from gym_mc.exact.solution import Floats
 from gym_mc.graph import search
 from gym_mc.model import Model
-from gym_mc.spaces import Indices
+from gym_mc.spaces import Floats, Indices
 
 # Steps towards a time limit, and those steps times the number of transitions: some seconds of either.
 MAX_BACKUPS = 1_000_000

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.spaces import Indexer, Indices
-
-Floats = NDArray[np.float64]
+from gym_mc.spaces import Floats, Indexer, Indices
 
 
 class NeverEnds(ValueError):

@@ -7,9 +7,8 @@ of its states. A sweep in the right order carries the news all the way.
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.exact.solution import Floats
 from gym_mc.jit import Kernel
-from gym_mc.spaces import Indices
+from gym_mc.spaces import Floats, Indices
 
 STOP = -1
 # Values that differ by less than this share of their size are tied.

@@ -7,9 +7,9 @@ import numpy as np
 from gym_mc.exact.control import optimal_policy
 from gym_mc.exact.linear import expected_sums
 from gym_mc.exact.process import process_for
-from gym_mc.exact.solution import Floats, NeverEnds, Solution
+from gym_mc.exact.solution import NeverEnds, Solution
 from gym_mc.known import Known
-from gym_mc.spaces import Indexer
+from gym_mc.spaces import Floats, Indexer
 
 
 class TabularSolution(Solution):

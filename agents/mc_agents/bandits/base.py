@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gym_mc.spaces import Indices
-from mc_agents.agent import Floats
+from gym_mc.spaces import Floats, Indices
 from mc_agents.averaging import AveragingAgent
 from mc_agents.kernels import machine_code
 from mc_agents.rules.base import Learner, Rules, opened

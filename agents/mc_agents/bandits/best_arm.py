@@ -1,9 +1,8 @@
 """The chance that each arm's posterior draw is the highest: Thompson sampling's propensities."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from gym_mc.spaces import Floats
 
 _DEVIATIONS = np.linspace(-8, 8, 257)
 _MOST_POINTS = 600

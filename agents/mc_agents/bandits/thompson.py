@@ -7,8 +7,7 @@ import numpy as np
 
 from gym_mc.jit import inline
 from gym_mc.random import beta, fill_normal
-from gym_mc.spaces import Indices
-from mc_agents.agent import Floats
+from gym_mc.spaces import Floats, Indices
 from mc_agents.bandits.best_arm import chance_of_being_best
 from mc_agents.bandits.families import BERNOULLI, FamilyAgent, sigma, update
 from mc_agents.rules.actions import best_action, scratch_score

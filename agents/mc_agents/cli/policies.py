@@ -6,11 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gym_mc import exact
 from gym_mc.known import Env
-from gym_mc.spaces import Labels, indexer_for
+from gym_mc.spaces import Labels
 from mc_agents import Agent
 from mc_agents.cli.options import parse_options
 from mc_agents.monte_carlo.given_policies import PredictionAgent
@@ -23,8 +21,7 @@ def read_policy(value: Any, env: Env, gamma: float = 1.0) -> Any:
         return value
     text = str(value)
     if text == "uniform":
-        n_actions = indexer_for(env.action_space).size
-        return np.full(n_actions, 1 / n_actions)
+        return text
     if text == "optimal":
         return exact.solve(env, gamma)
     if Path(text).is_file() or Path(f"{text}.zip").is_file():

@@ -48,10 +48,8 @@ class Driver(ABC):
         self.stopped = False
         self.keeps_steps = agent.rules.after_episode is not None
         if self.tables.masked and not request.use_action_mask:
-            masked_states = np.flatnonzero(self.tables.Q["blocked"].any(axis=1))
-            self.tables.use_masks(False)
-            agent.prepare(masked_states, afresh=True)
-        self.tables.use_masks(bool(request.use_action_mask))
+            agent.prepare(self.tables.lift_masks(), afresh=True)
+        self.tables.masked = bool(request.use_action_mask)
         self.learner = self.tables.learner()
         self.needs_meeting = self.tables.masked or bool(agent.policies)
 

@@ -8,9 +8,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.wrappers.vector import DictInfoToList
 from numpy.typing import NDArray
 
-from gym_mc.spaces import Indexer, Indices
-
-Flags = NDArray[np.bool_]
+from gym_mc.spaces import Flags, Indexer, Indices
 
 
 class Outcome(NamedTuple):

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from gym_mc.jit import inline
 from gym_mc.sampler import ANY_START
-from gym_mc.spaces import Indices
+from gym_mc.spaces import Flags, Indices
 from mc_agents.drivers.base import NO_LIMIT, Counts, Driver, start_refused, stepped_max_length
 from mc_agents.drivers.lanes import Lanes, lane_functions
-from mc_agents.drivers.members import Flags, GymnasiumMembers, Members, Outcome, SB3Members
+from mc_agents.drivers.members import GymnasiumMembers, Members, Outcome, SB3Members
 from mc_agents.kernels import machine_code
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
 

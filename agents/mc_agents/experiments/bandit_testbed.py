@@ -11,9 +11,8 @@ from gymnasium import spaces
 
 from gym_mc import KArmedBanditEnv
 from gym_mc.envs.bandit import draw_means
-from gym_mc.jit import inline
-from gym_mc.sampler import BanditSampler, bandit_sampler, pull
-from mc_agents.agent import Floats
+from gym_mc.sampler import BanditSampler, bandit_sampler, best_mean, pull
+from gym_mc.spaces import Floats
 from mc_agents.bandits.base import BanditAgent
 from mc_agents.drivers.compiled import ACTIONS_PER_STRETCH, check_bandit_rewards
 from mc_agents.kernels import machine_code
@@ -151,14 +150,6 @@ def _run_together(
     return sums
 
 
-@inline
-def _largest(values: Floats) -> float:
-    largest: float = values[0]
-    for value in values:
-        largest = max(largest, value)
-    return largest
-
-
 def _testbed_loop(rules: Rules) -> Callable[..., None]:
     sample, after_step = rules.policy.sample, rules.after_step
     assert after_step is not None
@@ -175,7 +166,7 @@ def _testbed_loop(rules: Rules) -> Callable[..., None]:
                 rewards = regrets = optimal = reward_squares = regret_squares = 0.0
                 for run in range(max(first, 0), min(first + in_turn, len(means))):
                     arm = sample(agent, run)
-                    gap = (_largest(means[run]) if arms.drift > 0 else best[run]) - means[run, arm]
+                    gap = (best_mean(means[run]) if arms.drift > 0 else best[run]) - means[run, arm]
                     reward = pull(arms, means[run], arm, agent.rng)
                     after_step(agent, run, arm, reward, run, True)
                     regret[run] += gap

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mc_agents.agent import Floats
+from gym_mc.spaces import Floats
 from mc_agents.experiments.runs import Run
 from mc_agents.files import replacing
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from gym_mc import KArmedBanditEnv
 from gym_mc.known import Env
-from mc_agents.agent import Agent, Floats
+from gym_mc.spaces import Floats
+from mc_agents.agent import Agent
 from mc_agents.experiments.learners import Factory
 from mc_agents.experiments.scoring import Scorer, drifts, has_model
 from mc_agents.monte_carlo.given_policies import PredictionAgent

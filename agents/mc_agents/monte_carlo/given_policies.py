@@ -7,8 +7,7 @@ import numpy as np
 
 from gym_mc.jit import inline
 from gym_mc.policies import policy_table
-from gym_mc.spaces import Indices
-from mc_agents.agent import Floats
+from gym_mc.spaces import Floats, Indices
 from mc_agents.averaging import AveragingAgent
 from mc_agents.rules.actions import Row, drawn_from, random_action, weighted_action
 from mc_agents.rules.base import Learner, n_actions

@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from gym_mc.spaces import Floats
 from mc_agents.ope.categories import Categories, labelled, plain
-from mc_agents.ope.columns import Floats, Origin
+from mc_agents.ope.columns import Origin
 from mc_agents.ope.tables import Table
 
 # "1,234" may be a thousand or so, and is no evidence of decimal commas.

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.model import MAX_REWARD
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from gym_mc.spaces import Flags, Floats
 
 # The least and the most that each kind of number may be, and how to say so.
 _RANGES = {

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.spaces import Indices
-from mc_agents.ope.columns import Flags, Origin
+from gym_mc.spaces import Flags, Indices
+from mc_agents.ope.columns import Origin
 
 
 def group_by_id(ids: Indices, steps: NDArray[Any] | None, origin: Origin) -> tuple[Indices | None, Indices]:

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gym_mc.spaces import Indices
-from mc_agents.ope.columns import Floats
+from gym_mc.spaces import Floats, Indices
 from mc_agents.ope.model import cross_fitted_values
 from mc_agents.ope.weights import WeightedLog, ln, relative_exp
 

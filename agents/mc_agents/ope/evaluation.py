@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gym_mc.model import MAX_REWARD
-from mc_agents.ope.columns import Flags
+from gym_mc.spaces import Flags
 from mc_agents.ope.intervals import Interval
 from mc_agents.ope.log import Log
 from mc_agents.ope.report import Report

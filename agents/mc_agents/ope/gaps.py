@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_mc.spaces import indexer_for
+from gym_mc.spaces import Flags, Floats, indexer_for
 from mc_agents.ope.categories import plain
-from mc_agents.ope.columns import Flags, Floats
 from mc_agents.ope.log import Log
 from mc_agents.ope.targets import Target
 

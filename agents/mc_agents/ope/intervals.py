@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from mc_agents.ope.columns import Flags, Floats
+from gym_mc.spaces import Flags, Floats
 from mc_agents.ope.weights import WeightedLog
 
 Interval = tuple[float, float]

@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
-from gym_mc.spaces import Indices
+from gym_mc.spaces import Flags, Floats, Indices
 from mc_agents.ope.categories import Categories, categorise
-from mc_agents.ope.columns import Flags, Floats, Origin, as_array, flags, numbers
+from mc_agents.ope.columns import Origin, as_array, flags, numbers
 from mc_agents.ope.episodes import flags_at_ends, group_by_id, offsets_after
 
 UNKNOWN = -1

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_mc.spaces import Indices
+from gym_mc.spaces import Floats, Indices
 from mc_agents.ope.categories import distinct
-from mc_agents.ope.columns import Floats
 from mc_agents.ope.weights import WeightedLog
 
 FOLDS = 5

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gym_mc.spaces import indexer_for
-from mc_agents.ope.columns import Flags
+from gym_mc.spaces import Flags, indexer_for
 from mc_agents.ope.diagnosis import MAX_LISTED, Diagnosis
 from mc_agents.ope.estimators import ESTIMATORS, distinct_estimators
 from mc_agents.ope.gaps import Unlogged

@@ -1,8 +1,7 @@
 """Compiled passes along each episode. One cumulative sum over all rows would lose small terms."""
 
 from gym_mc.jit import Kernel
-from gym_mc.spaces import Indices
-from mc_agents.ope.columns import Floats
+from gym_mc.spaces import Floats, Indices
 
 
 @Kernel

@@ -9,9 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_mc.policies import is_by_action, policy_table
-from gym_mc.spaces import MAX_TABLE_CELLS, Indices, Labels, indexer_for
+from gym_mc.spaces import MAX_TABLE_CELLS, Floats, Indices, Labels, indexer_for
 from mc_agents.ope.categories import distinct, plain
-from mc_agents.ope.columns import Floats
 from mc_agents.ope.log import NARROW_SPACES, Log
 
 

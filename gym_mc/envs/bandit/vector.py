@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from gym_mc.envs.bandit.env import KArmedBanditEnv
 from gym_mc.envs.checks import checked_count
-from gym_mc.envs.vector import MAX_ENVS, CompiledVectorEnv, Flags, kernels_for
+from gym_mc.envs.vector import MAX_ENVS, CompiledVectorEnv, kernels_for
 from gym_mc.jit import inline
 from gym_mc.random import Rng
-from gym_mc.sampler import BanditSampler, bandit_sampler, pull
-from gym_mc.spaces import MAX_TABLE_CELLS, Indices
+from gym_mc.sampler import BanditSampler, bandit_sampler, best_mean, pull
+from gym_mc.spaces import MAX_TABLE_CELLS, Flags, Indices
 
 
 class _Arms(NamedTuple):
@@ -38,11 +38,7 @@ def _observe(arms: _Arms, pulls: int) -> int:
 def _transition(arms: _Arms, copy: int, pulls: int, arm: int, rng: Rng) -> tuple[int, float, bool]:
     drifts = arms.sampler.drift > 0
     means = arms.means[copy if drifts else 0]
-    best = -np.inf if drifts else arms.best
-    if drifts:
-        for mean in means:
-            best = max(best, mean)
-    arms.regret[copy] = best - means[arm]
+    arms.regret[copy] = (best_mean(means) if drifts else arms.best) - means[arm]
     return pulls + 1, pull(arms.sampler, means, arm, rng), pulls + 1 >= arms.sampler.horizon
 
 
