@@ -40,7 +40,7 @@ def calls(label: str, env: gym.Env[Any, Any]) -> Iterator[Row]:
     yield milliseconds(f"learn 10M steps, {label}", lambda: agent.learn(env, 10**7))
     yield milliseconds(f"learn 10M steps, schedule, {label}", lambda: scheduled.learn(env, 10**7))
 
-    observation, numbering = env.reset(seed=0)[0], agent.tables.observations
+    observation, numbering = env.reset(seed=0)[0], agent._state.observations
     batch = numbering.elements(np.random.default_rng(0).integers(numbering.size, size=10**6))
     yield Row(
         f"predict one, {label}",

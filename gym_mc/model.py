@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-# Larger rewards would overflow the sums of squares behind standard errors.
-MAX_REWARD = 1e100
+from gym_mc.checks import MAX_REWARD
+
 # How far from 1 probabilities may sum: enough for rounding to float32.
 SUM_TOLERANCE = 2e-6
 
@@ -33,6 +33,8 @@ class Model:
         next_state: The state it leads to.
         reward: The reward it pays.
         terminated: Whether it ends the episode.
+        legal: For each state and action, whether the action may be taken, or None if all may. An illegal
+            action has outcomes too: what happens to a player who takes it anyway.
     """
 
     n_actions: int
@@ -43,6 +45,7 @@ class Model:
     next_state: NDArray[np.int64]
     reward: NDArray[np.float64]
     terminated: NDArray[np.bool_]
+    legal: NDArray[np.bool_] | None = None
 
     @property
     def n_states(self) -> int:
@@ -58,7 +61,7 @@ class Model:
         """In order, the states in which some episode can call for an action."""
         from gym_mc.graph import search  # loads SciPy
 
-        goes_on = ~self.terminated
+        goes_on = ~self.terminated if self.legal is None else ~self.terminated & self.legal.flat[self.pair]
         edges = self.pair[goes_on] // self.n_actions, self.next_state[goes_on]
         return _read_only(np.flatnonzero(search(self.initial > 0, *edges) >= 0))
 
@@ -92,6 +95,8 @@ class Model:
         self._store("next_state", self.next_state, np.int64)
         self._store("reward", self.reward, np.float64)
         self._store("terminated", self.terminated, np.bool_)
+        if self.legal is not None:
+            self._store("legal", self.legal, np.bool_)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Copies go through the constructor too, which makes their arrays read-only again.
@@ -112,6 +117,10 @@ class Model:
                 "The initial distribution must be probabilities that sum to 1, but its least is "
                 f"{self.initial.min(initial=1):g} and its sum is {self.initial.sum():g}."
             )
+        if self.legal is not None and (
+            self.legal.shape != (self.n_states, self.n_actions) or not self.legal.any(axis=1).all()
+        ):
+            raise ValueError("legal must have a row for each state, and allow some action in each.")
         offsets = self.offsets
         if (
             offsets.shape != (self.n_states * self.n_actions + 1,)

@@ -84,7 +84,7 @@ class Scripted(gym.Env):
 
 def snapshot(agent):
     """All that an agent has learnt."""
-    return [table[name].tolist() for table in (agent.tables.Q, agent.tables.V) for name in ("value", "count")]
+    return [table[name].tolist() for table in (agent._state.Q, agent._state.V) for name in ("value", "count")]
 
 
 def assert_within_errors(estimates, truth, errors, z=4.5):

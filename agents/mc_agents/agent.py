@@ -12,16 +12,17 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.model import MAX_REWARD
+from gym_mc.checks import MAX_REWARD, whole_number
 from gym_mc.spaces import Floats, Indices
-from mc_agents import saving, training
-from mc_agents.drivers.lanes import TALLY
-from mc_agents.kernels import KernelMaker, greedy_actions, machine_code, policy_rows, sampled_actions
+from mc_agents import saving
+from mc_agents.engine import training
+from mc_agents.engine.kernels import KernelMaker, greedy_actions, machine_code, policy_rows, sampled_actions
+from mc_agents.engine.lanes import TALLY
 from mc_agents.reporting import Reporting
 from mc_agents.rules.base import Rules
 from mc_agents.rules.estimates import CELL
-from mc_agents.settings import settings_dtype, settings_of, whole_number
-from mc_agents.tables import Tables
+from mc_agents.settings import settings_dtype, settings_of
+from mc_agents.state import AgentState
 
 File = str | PathLike[str] | IO[bytes]
 
@@ -51,7 +52,7 @@ class Agent(Reporting):
     max_episode_steps: int | None = None
     compiled: bool = field(default=False, init=False)
 
-    _tables = cast(Tables | None, None)
+    _bound_state = cast(AgentState | None, None)
 
     rules: ClassVar[Rules]
     # Fields that the cells of Q and V have beyond `CELL`, and further ones for those of V alone.
@@ -74,8 +75,8 @@ class Agent(Reporting):
             value = whole_number(name, value, low=1)
         elif name == "seed":
             value = None if value is None else whole_number(name, value, high=1e100)
-            if self._tables is not None:
-                self._tables.reseed(value)
+            if self._bound_state is not None:
+                self._bound_state.reseed(value)
                 self.bookmark = {}
         super().__setattr__(name, value)
 
@@ -84,9 +85,9 @@ class Agent(Reporting):
         vars(self).update(
             state, tally=np.array(state["tally"]), settings=np.array(state.get("settings", self.settings))
         )
-        if self._tables is not None:
-            self._tables = copy(self._tables)
-            self._tables.settings = self.settings
+        if self._bound_state is not None:
+            self._bound_state = copy(self._bound_state)
+            self._bound_state.settings = self.settings
 
     def __repr__(self) -> str:
         shown = (f"{name}={getattr(self, name)!r}" for name in settings_of(type(self)))
@@ -163,7 +164,7 @@ class Agent(Reporting):
         """
         states = self._states(observation)
         actions = self._greedy_actions(states) if deterministic else self._ask(sampled_actions, states)
-        return self.tables.actions.elements(actions)[()], None
+        return self._state.actions.elements(actions)[()], None
 
     def state_value(self, observation: Any) -> Any:
         """The estimated return from an observation."""
@@ -199,16 +200,18 @@ class Agent(Reporting):
         if not hasattr(env, "observation_space"):
             raise TypeError(f"Expected an environment, a vector environment or an id, not {env!r}.")
         prefix = "single_" if isinstance(env, gym.vector.VectorEnv) else ""
-        self.bind(getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space"))
+        self._bind(getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space"))
         self.env = env
 
-    def bind(self, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
+    def _bind(self, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
         """Make the tables for these spaces, or check that the existing ones fit them."""
-        if self._tables is not None:
-            return self._tables.check_spaces(observation_space, action_space)
+        if self._bound_state is not None:
+            return self._bound_state.check_spaces(observation_space, action_space)
         cells = _cell_dtype(self.cell_fields), _cell_dtype(self.cell_fields + self.state_fields)
-        self._tables = Tables(observation_space, action_space, cells, self.settings, self.rules, self.seed)
-        return self._initialise(self._tables)
+        self._bound_state = AgentState(
+            observation_space, action_space, cells, self.settings, self.rules, self.seed
+        )
+        return self._initialise(self._bound_state)
 
     def parameters(self) -> dict[str, Any]:
         """The arguments that would make an untrained agent like this one, apart from `env`."""
@@ -217,16 +220,16 @@ class Agent(Reporting):
         }
 
     @property
-    def tables(self) -> Tables:
-        if self._tables is None:
+    def _state(self) -> AgentState:
+        if self._bound_state is None:
             raise ValueError(
                 "The agent knows no spaces yet: give it an environment, or a bandit agent n_arms."
             )
-        return self._tables
+        return self._bound_state
 
     @property
-    def is_bound(self) -> bool:
-        return self._tables is not None
+    def _is_bound(self) -> bool:
+        return self._bound_state is not None
 
     @cached_property
     def settings(self) -> NDArray[Any]:
@@ -235,48 +238,48 @@ class Agent(Reporting):
 
     @property
     def observation_space(self) -> gym.Space[Any]:
-        return self.tables.observations.space
+        return self._state.observations.space
 
     @property
     def action_space(self) -> gym.Space[Any]:
-        return self.tables.actions.space
+        return self._state.actions.space
 
     @property
-    def reward_range(self) -> tuple[float, float]:
+    def _reward_range(self) -> tuple[float, float]:
         """The rewards that the agent can learn from."""
         return -MAX_REWARD, MAX_REWARD
 
-    def reward_error(self, reward: object) -> ValueError:
-        low, high = self.reward_range
+    def _reward_error(self, reward: object) -> ValueError:
+        low, high = self._reward_range
         return ValueError(f"{self!r} needs rewards from {low:g} to {high:g}, but got {reward}.")
 
-    def check_rewards(self, rewards: Floats) -> None:
-        low, high = self.reward_range
+    def _check_rewards(self, rewards: Floats) -> None:
+        low, high = self._reward_range
         if len(rewards) == 1 and low <= rewards.item() <= high:  # a live update cannot wait for NumPy
             return
         if len(rewards) and not low <= rewards.min() <= rewards.max() <= high:
-            raise self.reward_error(rewards[np.argmin((low <= rewards) & (rewards <= high))])
+            raise self._reward_error(rewards[np.argmin((low <= rewards) & (rewards <= high))])
 
-    def prepare(self, states: Indices, afresh: bool = False) -> None:
+    def _tabulate_policies(self, states: Indices, afresh: bool = False) -> None:
         """Copy `policies` into the table for any of these states that is new, or `afresh` for all."""
 
-    def survey(self, states: Indices) -> None:
+    def _set_decision_states(self, states: Indices) -> None:
         """Called with all the states where an action can be taken, if the environment makes them known."""
-        self.prepare(states)
+        self._tabulate_policies(states)
 
-    def _initialise(self, tables: Tables) -> None:
+    def _initialise(self, state: AgentState) -> None:
         """Fill in what does not start at zero."""
 
     def _states(self, observation: Any) -> Indices:
-        return self.tables.observations.indices(observation)
+        return self._state.observations.indices(observation)
 
     def _field(self, name: str, observation: Any) -> Floats:
-        return np.array(self.tables.Q[name][self._states(observation)])
+        return np.array(self._state.Q[name][self._states(observation)])
 
     def _ask(self, question: KernelMaker, states: Indices, answers: NDArray[Any] | None = None) -> Any:
-        learner, rows = self.tables.learner(self.tables.predict_rng), states.flatten()
+        learner, rows = self._state.learner(self._state.predict_rng), states.flatten()
         answers = np.empty(len(rows), np.int64) if answers is None else answers
-        self.prepare(rows)
+        self._tabulate_policies(rows)
         machine_code(question, (self.rules,), learner, rows, answers)(learner, rows, answers)
         return answers if states.ndim else answers[0]
 
@@ -284,15 +287,15 @@ class Agent(Reporting):
         return self._ask(greedy_actions, states)
 
     def _probabilities(self, states: Indices) -> Floats:
-        rows: Floats = self._ask(policy_rows, states, np.empty((states.size, self.tables.actions.size)))
+        rows: Floats = self._ask(policy_rows, states, np.empty((states.size, self._state.actions.size)))
         return rows
 
     def _state_values(self, states: Indices) -> Any:
-        return self.tables.Q["value"][states, self._greedy_actions(states)]
+        return self._state.Q["value"][states, self._greedy_actions(states)]
 
     def _policy_values(self, states: Indices) -> Any:
         """Σ π(a|s)·Q(s, a), for agents that estimate the value of the policy they follow."""
-        return (self._probabilities(states) * self.tables.Q["value"][states]).sum(axis=-1)
+        return (self._probabilities(states) * self._state.Q["value"][states]).sum(axis=-1)
 
 
 @cache

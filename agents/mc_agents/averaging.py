@@ -7,7 +7,7 @@ import numpy as np
 
 from gym_mc.spaces import Floats
 from mc_agents.agent import Agent
-from mc_agents.kernels import greedy_actions
+from mc_agents.engine.kernels import greedy_actions
 from mc_agents.rules.estimates import standard_error
 
 
@@ -20,15 +20,15 @@ class AveragingAgent(Agent):
 
         It treats the returns as independent draws from one distribution.
         """
-        return standard_error(self.tables.Q[self._states(observation)])
+        return standard_error(self._state.Q[self._states(observation)])
 
     def undecided_states(self, z: float = 2.0) -> list[Any]:
         """The visited observations whose best action leads another by under `z` standard errors."""
-        states = np.flatnonzero(self.tables.Q["count"].any(axis=1))
-        cells = self.tables.Q[states]
+        states = np.flatnonzero(self._state.Q["count"].any(axis=1))
+        cells = self._state.Q[states]
         best = (np.arange(len(states)), self._ask(greedy_actions, states))
         values, errors = cells["value"], standard_error(cells)
         close = values[best][:, None] - values < z * np.hypot(errors[best][:, None], errors)
         close[best] = False
         undecided = (close & ~cells["blocked"]).any(axis=1)
-        return [self.tables.observations.element(state) for state in states[undecided].tolist()]
+        return [self._state.observations.element(state) for state in states[undecided].tolist()]

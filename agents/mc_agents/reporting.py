@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mc_agents.drivers.lanes import RECENT
+from mc_agents.engine.lanes import RECENT
 from mc_agents.settings import settings_of
 
 if TYPE_CHECKING:

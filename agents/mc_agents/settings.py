@@ -77,12 +77,6 @@ def settings_of(agent_class: type) -> dict[str, Setting]:
     return {each.name: each.metadata["setting"] for each in fields(agent_class) if "setting" in each.metadata}
 
 
-def whole_number(name: str, value: Any, low: int = 0, high: float = 1e18) -> int:
-    """Check a count. A float such as 1e6 will do."""
-    Setting(low, high, whole=True).encode(name, value)
-    return int(value)
-
-
 @_once_per_class
 def settings_dtype(agent_class: type) -> np.dtype[Any]:
     return np.dtype([(name, "f8") for name in settings_of(agent_class)])

@@ -3,18 +3,18 @@
 from bisect import bisect_right
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from numpy.typing import ArrayLike
 
-from gym_mc.envs.checks import NO_EPISODE, checked_action, chosen_start
+from gym_mc.checks import NO_EPISODE, checked_action, chosen_start
+from gym_mc.envs.base import WorldEnv
 from gym_mc.model import Model
 from gym_mc.spaces import indexer_for
 
 
-class FiniteMDPEnv(gym.Env[Any, Any]):
+class FiniteMDPEnv(WorldEnv):
     """A finite Markov decision process, given in the format of Gymnasium's toy_text environments.
 
     The observation is the state. `reset(options={"state": s})` starts from a chosen one.
@@ -27,8 +27,7 @@ class FiniteMDPEnv(gym.Env[Any, Any]):
 
     def __init__(self, P: Any, initial_state_distrib: ArrayLike) -> None:
         self._model = model = Model.from_table(P, initial_state_distrib)
-        self.observation_space = spaces.Discrete(model.n_states)
-        self.action_space = spaces.Discrete(model.n_actions)
+        super().__init__(spaces.Discrete(model.n_states), spaces.Discrete(model.n_actions))
         self._states = indexer_for(self.observation_space)
         self._starts = np.flatnonzero(model.initial)
         self._start_bounds = np.cumsum(model.initial[self._starts])[:-1]

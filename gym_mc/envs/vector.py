@@ -12,11 +12,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from gym_mc.envs.checks import NO_EPISODE, checked_action, checked_count, chosen_start
+from gym_mc.checks import NO_EPISODE, checked_action, chosen_start, whole_number
 from gym_mc.jit import Kernel
 from gym_mc.random import Rng, new_rng
-from gym_mc.sampler import ANY_START
 from gym_mc.spaces import Flags, Indices, indexer_for
+from gym_mc.worlds.base import ANY_START
 
 MAX_ENVS = 10_000_000
 _NO_FINAL = -1
@@ -110,9 +110,9 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
     ) -> None:
         if single.render_mode is not None:
             raise ValueError('The native vector environment cannot render: pass vectorization_mode="sync".')
-        self.num_envs = num_envs = checked_count("num_envs", num_envs, MAX_ENVS)
+        self.num_envs = num_envs = whole_number("num_envs", num_envs, 1, MAX_ENVS)
         unlimited = max_episode_steps in (None, -1)  # as in gymnasium.make
-        self._time_limit = 2**62 if unlimited else checked_count("max_episode_steps", max_episode_steps)
+        self._time_limit = 2**62 if unlimited else whole_number("max_episode_steps", max_episode_steps, 1)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {"render_modes": [], "autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = (

@@ -1,19 +1,19 @@
 """Exact values and optimal policies by dynamic programming, for environments with a known model."""
 
-from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from gym_mc.checks import checked_gamma
 from gym_mc.envs.bandit import KArmedBanditEnv
 from gym_mc.exact.bandit import BanditSolution
 from gym_mc.exact.control import optimal_policy
 from gym_mc.exact.process import process_for
 from gym_mc.exact.solution import NeverEnds, Solution
 from gym_mc.exact.tabular import TabularSolution
-from gym_mc.known import Env, Known, UnknownEnvironment, recognise
 from gym_mc.policies import policy_table
+from gym_mc.recognition import Env, RecognisedEnv, UnknownEnvironment, recognise
 from gym_mc.spaces import Indexer, table_indexers
 
 __all__ = ["NeverEnds", "Solution", "UnknownEnvironment", "evaluate", "solve"]
@@ -62,9 +62,8 @@ def evaluate(env: Env | str, policy: Any, gamma: float = 1.0) -> Solution:
     return TabularSolution(known, spaces, table, gamma)
 
 
-def _prepare(env: Env | str, gamma: Any) -> tuple[Known, tuple[Indexer, Indexer]]:
-    if not isinstance(gamma, Real) or not 0 <= float(gamma) <= 1:
-        raise ValueError(f"gamma must be a number from 0 to 1, not {gamma!r}.")
+def _prepare(env: Env | str, gamma: Any) -> tuple[RecognisedEnv, tuple[Indexer, Indexer]]:
+    checked_gamma(gamma)
     known = recognise(gym.make(env) if isinstance(env, str) else env, through_recorders=True)
     if isinstance(known.env, KArmedBanditEnv) and known.env.drift:
         raise UnknownEnvironment("A bandit with drift has no fixed values.")

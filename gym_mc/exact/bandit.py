@@ -5,14 +5,16 @@ import math
 import numpy as np
 
 from gym_mc.exact.solution import Solution
-from gym_mc.known import Known
+from gym_mc.recognition import RecognisedEnv
 from gym_mc.spaces import Floats, Indexer
 
 
 class BanditSolution(Solution):
     """The values are those of an episode's first pull, which first-visit Monte Carlo converges to."""
 
-    def __init__(self, known: Known, spaces: tuple[Indexer, Indexer], policy: Floats, gamma: float) -> None:
+    def __init__(
+        self, known: RecognisedEnv, spaces: tuple[Indexer, Indexer], policy: Floats, gamma: float
+    ) -> None:
         super().__init__(spaces, np.array([0]), policy, gamma)
         self._means, self._horizon = known.env.means.copy(), known.env.horizon
         self._mean_reward = float(policy[0] @ self._means)

@@ -8,7 +8,7 @@ from gym_mc.exact.control import optimal_policy
 from gym_mc.exact.linear import expected_sums
 from gym_mc.exact.process import process_for
 from gym_mc.exact.solution import NeverEnds, Solution
-from gym_mc.known import Known
+from gym_mc.recognition import RecognisedEnv
 from gym_mc.spaces import Floats, Indexer
 
 
@@ -17,7 +17,7 @@ class TabularSolution(Solution):
 
     def __init__(
         self,
-        known: Known,
+        known: RecognisedEnv,
         spaces: tuple[Indexer, Indexer],
         policy: Floats,
         gamma: float,

@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 from gym_mc import BlackjackInfiniteEnv, exact
 from gym_mc.envs.blackjack.model import final_hands, model_for
 from gym_mc.envs.blackjack.rules import OBSERVATIONS, RANK_NAMES, RANK_VALUES, Rules, hand_of
-from gym_mc.known import recognise
+from gym_mc.recognition import recognise
 
 BOOK = Rules(sab=True, natural=False, dealer_hits_soft_17=False, auto_hit=True)
 

@@ -123,7 +123,7 @@ def test_without_autoreset_a_finished_copy_must_be_reset(env_id):
     "settings", [{"num_envs": 0}, {"num_envs": 10**12}, {"max_episode_steps": 0}, {"render_mode": "ansi"}]
 )
 def test_bad_settings_are_refused(env_id, settings):
-    with pytest.raises(ValueError, match=r"must be an integer|cannot render"):
+    with pytest.raises(ValueError, match=r"must be a whole number|cannot render"):
         gym.make_vec(env_id, **settings)
 
 

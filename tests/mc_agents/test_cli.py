@@ -142,7 +142,7 @@ def test_train_replaces_a_file_only_when_told_to(run, capsys):
     straight = OnPolicyMC(seed=0).learn(BLACKJACK, total_episodes=1000)
     assert snapshot(Agent.load("agent")) == snapshot(straight)
     run(f"{line} --force")
-    assert Agent.load("agent").tables.Q["count"].sum() < straight.tables.Q["count"].sum()
+    assert Agent.load("agent")._state.Q["count"].sum() < straight._state.Q["count"].sum()
 
 
 def test_prediction_agents_take_a_policy(run, monkeypatch):

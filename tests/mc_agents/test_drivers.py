@@ -116,9 +116,9 @@ def test_ctrl_c_stops_a_long_run_and_leaves_a_usable_agent(make, make_env):
         agent.learn(10**13)
     signal.signal(signal.SIGINT, previous)
     assert time.process_time() - started < 1.3
-    learnt = agent.tables.Q["count"].sum()
+    learnt = agent._state.Q["count"].sum()
     assert learnt > 100
-    assert agent.learn(100).tables.Q["count"].sum() >= learnt + 100
+    assert agent.learn(100)._state.Q["count"].sum() >= learnt + 100
 
 
 def test_memory_does_not_grow_with_the_number_of_steps():

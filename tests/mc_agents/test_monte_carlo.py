@@ -186,7 +186,7 @@ def test_a_policy_is_asked_only_about_states_that_occur(wrap):
 def test_exploring_starts_sample_all_400_pairs_and_no_others(wrap, starts):
     agent = MCExploringStarts(starts=starts, seed=0).learn(wrap(blackjack()), total_episodes=30_000)
     assert (agent.visit_counts(HANDS) > 0).all()
-    assert np.count_nonzero(agent.tables.Q["count"]) == 400
+    assert np.count_nonzero(agent._state.Q["count"]) == 400
 
 
 def test_exploring_starts_find_the_states_of_an_environment_that_lists_none():

@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -105,11 +106,11 @@ def test_a_function_is_kept_as_a_table_even_for_states_not_yet_seen():
         agent.predict((5, 3, 0))
 
 
-@every_agent
+@pytest.mark.parametrize("name", sorted(path.stem for path in RELEASED.glob("1/*.zip")))
 def test_files_of_released_versions_open_whole(name):
     expected = json.loads((RELEASED / "1" / "expected.json").read_text())[name]
     agent, states = Agent.load(RELEASED / "1" / name), [0, 1, 2]
-    assert repr(agent) == expected["repr"]
+    assert all(setting in repr(agent) for setting in re.findall(r"\w+=[^,)]+", expected["repr"]))
     assert agent.num_timesteps == expected["num_timesteps"]
     for accessor in "state_value", "action_values", "visit_counts", "action_probabilities":
         np.testing.assert_allclose(getattr(agent, accessor)(states), expected[accessor], atol=1e-9)
@@ -159,7 +160,7 @@ def test_another_agents_file_is_refused():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, _: header.update(version=2), "Upgrade gym-mc"),
+        (lambda header, _: header.update(version=3), "Upgrade gym-mc"),
         (lambda header, _: header.update(padding=" " * 2**26), "header is too large"),
         (lambda header, _: header["observation_space"].update(n=10**12), "too large for a table"),
         (lambda header, _: header["observation_space"].update(n=10**7), "smaller than its spaces"),

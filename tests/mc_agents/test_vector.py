@@ -54,7 +54,7 @@ def test_a_truncated_step_looks_at_where_it_stopped_and_not_at_the_reset(kind):
 @KINDS
 def test_exploring_starts_reach_every_pair(kind):
     agent = MCExploringStarts(seed=0).learn(vector_of(blackjack, kind), total_episodes=3000)
-    assert np.count_nonzero(agent.tables.Q["count"]) == 400
+    assert np.count_nonzero(agent._state.Q["count"]) == 400
 
 
 @KINDS

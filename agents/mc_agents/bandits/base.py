@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from gym_mc.checks import whole_number
 from gym_mc.spaces import Floats, Indices
 from mc_agents.averaging import AveragingAgent
-from mc_agents.kernels import machine_code
+from mc_agents.engine.kernels import machine_code
 from mc_agents.rules.base import Learner, Rules, opened
-from mc_agents.settings import whole_number
 
 
 def _updates(rules: Rules) -> Callable[..., None]:
@@ -40,12 +40,12 @@ class BanditAgent(AveragingAgent):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.n_arms is not None:
-            self.bind(spaces.Discrete(1), spaces.Discrete(self.n_arms))
+            self._bind(spaces.Discrete(1), spaces.Discrete(self.n_arms))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "n_arms" and value is not None:
             value = whole_number(name, value, low=1)
-            if self.is_bound and value != self.n_arms:
+            if self._is_bound and value != self.n_arms:
                 raise ValueError("n_arms cannot change once the agent has its tables.")
         super().__setattr__(name, value)
 
@@ -57,7 +57,7 @@ class BanditAgent(AveragingAgent):
             reward: What it paid.
             observation: Where, if the agent has more than one observation.
         """
-        tables = self.tables
+        tables = self._state
         actions, rewards = tables.actions.indices(action).flatten(), np.array(reward, np.float64).ravel()
         states = np.zeros(len(actions), np.int64)
         if observation is not None:
@@ -66,6 +66,6 @@ class BanditAgent(AveragingAgent):
             raise ValueError("This agent keeps estimates for each observation, so update needs observation=.")
         if len(rewards) != len(actions):
             raise ValueError(f"update got {len(actions)} actions but {len(rewards)} rewards.")
-        self.check_rewards(rewards)
+        self._check_rewards(rewards)
         arguments = tables.learner(), self.tally, states, actions, rewards
         machine_code(_updates, (self.rules,), *arguments)(*arguments)

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from gym_mc.checks import MAX_REWARD
 from gym_mc.jit import inline
-from gym_mc.model import MAX_REWARD
 from mc_agents.bandits.base import BanditAgent
 from mc_agents.rules.actions import EPSILON_GREEDY
 from mc_agents.rules.base import NO_ACTION, Learner, Rules
 from mc_agents.rules.estimates import average_in
 from mc_agents.settings import Rate, epsilon_setting, setting, step_size_setting
-from mc_agents.tables import Tables
+from mc_agents.state import AgentState
 
 
 @inline
@@ -34,5 +34,5 @@ class EpsilonGreedy(BanditAgent):
 
     rules = Rules(EPSILON_GREEDY, after_step=update)
 
-    def _initialise(self, tables: Tables) -> None:
-        tables.Q["value"] = self.initial_value
+    def _initialise(self, state: AgentState) -> None:
+        state.Q["value"] = self.initial_value

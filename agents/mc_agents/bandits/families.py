@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from gym_mc.jit import inline
 from mc_agents.bandits.base import BanditAgent
-from mc_agents.drivers.attributes import env_attribute
+from mc_agents.engine.attributes import env_attribute
 from mc_agents.rules.base import NO_ACTION, Learner
 from mc_agents.rules.confidence import WIDTH_FIELD, average_and_narrow
 from mc_agents.rules.estimates import UNSET
@@ -65,12 +65,12 @@ class FamilyAgent(BanditAgent):
     state_fields = tuple((name, "f8") for name in ("repeats", "squares_within", "squares_overall", "sigma"))
 
     @property
-    def reward_range(self) -> tuple[float, float]:
-        return (0.0, 1.0) if self.rewards == "bernoulli" else super().reward_range
+    def _reward_range(self) -> tuple[float, float]:
+        return (0.0, 1.0) if self.rewards == "bernoulli" else super()._reward_range
 
     def set_env(self, env: Any) -> None:
         super().set_env(env)
-        if self.rewards is None and not self.tables.V["count"].any():
+        if self.rewards is None and not self._state.V["count"].any():
             declared = env_attribute(self.env, "rewards")
             self.rewards = (
                 "bernoulli" if isinstance(declared, str) and declared == "bernoulli" else "gaussian"

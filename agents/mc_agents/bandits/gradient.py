@@ -9,7 +9,7 @@ from mc_agents.rules.actions import Row, drawn_from
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, allowed, n_actions
 from mc_agents.rules.estimates import average_in
 from mc_agents.settings import Rate, setting
-from mc_agents.tables import Tables
+from mc_agents.state import AgentState
 
 
 @inline
@@ -54,5 +54,5 @@ class GradientBandit(BanditAgent):
     rules = Rules(drawn_from(softmax), after_step=update)
     cell_fields = (("preference", "f8"), ("odds", "f8"))
 
-    def _initialise(self, tables: Tables) -> None:
-        tables.Q["odds"] = 1.0
+    def _initialise(self, state: AgentState) -> None:
+        state.Q["odds"] = 1.0

@@ -65,9 +65,9 @@ class Thompson(FamilyAgent):
 
     def _probabilities(self, states: Indices) -> Floats:
         distinct, position = np.unique(states, return_inverse=True)
-        posteriors = self._ask(_posteriors, distinct, np.empty((len(distinct), 2, self.tables.actions.size)))
+        posteriors = self._ask(_posteriors, distinct, np.empty((len(distinct), 2, self._state.actions.size)))
         rows = np.zeros_like(posteriors[:, 0])
-        for row, posterior, blocked in zip(rows, posteriors, self.tables.Q["blocked"][distinct], strict=True):
+        for row, posterior, blocked in zip(rows, posteriors, self._state.Q["blocked"][distinct], strict=True):
             row[~blocked] = chance_of_being_best(
                 *posterior[:, ~blocked], bernoulli=self.rewards == "bernoulli"
             )

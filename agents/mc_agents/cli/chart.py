@@ -7,7 +7,7 @@ from rich.text import Text
 
 from gym_mc import BlackjackInfiniteEnv
 from gym_mc.exact import Solution
-from gym_mc.known import Env
+from gym_mc.recognition import Env
 
 LEGEND = "Rows: player's total. Columns: dealer's card. S stick, H hit, * not optimal."
 

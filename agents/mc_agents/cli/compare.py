@@ -19,7 +19,7 @@ from mc_agents.cli.options import (
 from mc_agents.cli.output import aside, show, show_json
 
 if TYPE_CHECKING:
-    from gym_mc.known import Env
+    from gym_mc.recognition import Env
 
 _AGENTS_HELP = (
     "Our agents or Stable-Baselines3's (PPO, DQN, A2C, ...), each followed by its own KEY=VALUE options. "
@@ -52,7 +52,7 @@ def compare(
     """
     from mc_agents import experiments
     from mc_agents.experiments.learners import unique
-    from mc_agents.files import check_writable, replacing
+    from mc_agents.support.files import check_writable, replacing
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {plot}.")

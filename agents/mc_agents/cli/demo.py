@@ -20,10 +20,10 @@ def demo(
     from rich.text import Text
 
     from gym_mc import exact
+    from gym_mc.checks import whole_number
     from mc_agents import MCExploringStarts, OffPolicyMC, OnPolicyMC
     from mc_agents.cli.chart import LEGEND, mistakes, strategy_chart
-    from mc_agents.experiments.display import table
-    from mc_agents.settings import whole_number
+    from mc_agents.support.display import table
 
     episodes = whole_number("--episodes", episodes, low=1)
     env = make_env("BlackjackInfinite-v0", None)

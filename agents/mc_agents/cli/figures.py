@@ -25,7 +25,7 @@ def figures(
     from joblib import parallel_config
 
     from mc_agents.figures import FIGURES
-    from mc_agents.files import replacing
+    from mc_agents.support.files import replacing
 
     if list_names:
         for name, draw in FIGURES.items():

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mc_agents.arguments import check_switches
+from mc_agents.support.arguments import check_switches
 
 if TYPE_CHECKING:
-    from gym_mc.known import Env
+    from gym_mc.recognition import Env
 
 EnvId = Annotated[
     str, typer.Argument(metavar="ENV", help="A registered id, such as BlackjackInfinite-v0, or MODULE:ID.")

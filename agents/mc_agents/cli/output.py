@@ -11,7 +11,7 @@ import typer
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from gym_mc.known import Env
+    from gym_mc.recognition import Env
     from mc_agents import Agent
 
 _BAR_STAGES = 200
@@ -41,7 +41,7 @@ def learn_with_bar(
     agent: "Agent", env: "Env", amount: int, unit: Literal["timesteps", "episodes"], label: str
 ) -> float:
     """Learn under a progress bar. Returns the seconds taken, without those spent compiling."""
-    from mc_agents.experiments.display import progress
+    from mc_agents.support.display import progress
 
     stages = agent.learn_in_stages(env, [amount * i // _BAR_STAGES for i in range(_BAR_STAGES + 1)], unit)
     with progress(label, amount) as advance_to:

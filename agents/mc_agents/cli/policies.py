@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from gym_mc import exact
-from gym_mc.known import Env
+from gym_mc.recognition import Env
 from gym_mc.spaces import Labels
 from mc_agents import Agent
 from mc_agents.cli.options import parse_options
+from mc_agents.logs.log import NARROW_SPACES
 from mc_agents.monte_carlo.given_policies import PredictionAgent
-from mc_agents.ope.log import NARROW_SPACES
 
 
 def read_policy(value: Any, env: Env, gamma: float = 1.0) -> Any:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from mc_agents.arguments import check_arguments
 from mc_agents.cli.options import AsJson, EnvId, EnvOptions, EvalEpisodes, EvalMaxSteps, Seed, make_env
 from mc_agents.cli.output import aside, learn_with_bar, show, show_json
+from mc_agents.support.arguments import check_arguments
 
 if TYPE_CHECKING:
-    from gym_mc.known import Env
+    from gym_mc.recognition import Env
     from mc_agents import Agent
 
 _DEFAULT_TIMESTEPS = 1_000_000
@@ -42,7 +42,7 @@ def train(
     from mc_agents.cli.policies import followed
     from mc_agents.cli.values import describe_score
     from mc_agents.experiments.scoring import Scorer
-    from mc_agents.files import check_writable
+    from mc_agents.support.files import check_writable
 
     unit, amount = _budget(timesteps, episodes)
     out = out if out.suffix or out.is_dir() else out.with_suffix(".zip")
@@ -72,7 +72,7 @@ def train(
 
 
 def _budget(timesteps: float | None, episodes: float | None) -> tuple[Literal["timesteps", "episodes"], int]:
-    from mc_agents.settings import whole_number
+    from gym_mc.checks import whole_number
 
     if episodes is None:
         amount = _DEFAULT_TIMESTEPS if timesteps is None else timesteps
@@ -107,11 +107,11 @@ def _make_agent(name: str, words: list[str] | None, env: "Env", seed: int, saved
 def _learn_and_save(
     agent: "Agent", env: "Env", amount: int, unit: Literal["timesteps", "episodes"], out: Path
 ) -> float:
-    before = agent.tables.Q["count"].copy()
+    before = agent._state.Q["count"].copy()
     try:
         seconds = learn_with_bar(agent, env, amount, unit, type(agent).__name__)
     except BaseException:
-        if (agent.tables.Q["count"] != before).any():  # a run that learnt nothing replaces no file
+        if (agent._state.Q["count"] != before).any():  # a run that learnt nothing replaces no file
             agent.save(out)
             typer.echo(f"Stopped after {agent.num_timesteps:,} steps. Saved to {out}", err=True)
         raise

@@ -7,8 +7,8 @@ import numpy as np
 from gym_mc.exact import NeverEnds, Solution
 from mc_agents import Agent
 from mc_agents.cli.output import show
-from mc_agents.experiments.display import table
 from mc_agents.experiments.scoring import Score, Scorer
+from mc_agents.support.display import table
 
 
 def describe_score(score: Score, scorer: Scorer, optimum: float | None) -> str:

@@ -10,15 +10,15 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_mc import KArmedBanditEnv
+from gym_mc.checks import whole_number
 from gym_mc.envs.bandit import draw_means
-from gym_mc.sampler import BanditSampler, bandit_sampler, best_mean, pull
 from gym_mc.spaces import Floats
+from gym_mc.worlds.bandit import BanditSampler, bandit_world, best_mean, pull
 from mc_agents.bandits.base import BanditAgent
-from mc_agents.drivers.compiled import ACTIONS_PER_STRETCH, check_bandit_rewards
-from mc_agents.kernels import machine_code
+from mc_agents.engine.compiled import ACTIONS_PER_STRETCH
+from mc_agents.engine.kernels import machine_code
 from mc_agents.rules.base import Learner, Rules, n_actions, opened
 from mc_agents.schedules import schedule_stage, schedules_of
-from mc_agents.settings import whole_number
 
 MAX_STEPS = 20_000_000
 
@@ -111,7 +111,7 @@ def testbed(
         means = draw_means(rng, env.rewards, shape) if fresh_arms else np.tile(env.means, (shape[0], 1))
         copy = type(agent)(**parameters)
         copy.seed = int(rng.integers(2**63))
-        return _run_together(copy, bandit_sampler(env), means + shift, steps, cancelled)
+        return _run_together(copy, env.world().data, means + shift, steps, cancelled)
 
     from joblib import effective_n_jobs
 
@@ -134,10 +134,10 @@ def _run_together(
     agent: BanditAgent, arms: BanditSampler, means: Floats, steps: int, cancelled: Event
 ) -> Floats:
     """Each run is one observation of a single agent, which keeps a row of estimates for each."""
-    agent.bind(spaces.Discrete(means.shape[0]), spaces.Discrete(means.shape[1]))
-    check_bandit_rewards(agent, arms._replace(means=means))
+    agent._bind(spaces.Discrete(means.shape[0]), spaces.Discrete(means.shape[1]))
+    agent._check_rewards(np.array(bandit_world(arms._replace(means=means)).reward_range))
     sums, schedules, done = np.zeros((steps, 5)), schedules_of(agent), 0
-    arguments = agent.tables.unrolled_learner(), arms, means, means.max(axis=1), np.zeros(len(means))
+    arguments = agent._state.unrolled_learner(), arms, means, means.max(axis=1), np.zeros(len(means))
     play = machine_code(_testbed_loop, (agent.rules,), *arguments, sums, nogil=True)
     while done < steps and not cancelled.is_set():
         stop = steps

@@ -11,14 +11,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_mc.known import Env
+from gym_mc.checks import whole_number
+from gym_mc.recognition import Env
 from mc_agents.experiments.comparison import Comparison
 from mc_agents.experiments.learners import default_agents, labelled
 from mc_agents.experiments.runs import Run, Task, perform, rehearse
 from mc_agents.experiments.scoring import Scorer
 from mc_agents.experiments.storage import read_run, run_paths, write_run
-from mc_agents.files import check_writable
-from mc_agents.settings import whole_number
+from mc_agents.support.files import check_writable
 
 RunKey = tuple[str, int]
 
@@ -90,7 +90,7 @@ def _perform_all(
     """Only this process touches the folder, since workers may be on other machines."""
     from joblib import Parallel, delayed
 
-    from mc_agents.experiments.display import progress
+    from mc_agents.support.display import progress
 
     runs = {key: run for key, path in paths.items() if (run := read_run(path, tasks[key]))}
     jobs = [delayed(_perform_keyed)(key, task) for key, task in tasks.items() if key not in runs]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gym_mc.spaces import Floats
 from mc_agents.experiments.runs import Run
-from mc_agents.files import replacing
+from mc_agents.support.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -102,7 +102,7 @@ class Comparison:
         from rich.console import Group
         from rich.text import Text
 
-        from mc_agents.experiments.display import table
+        from mc_agents.support.display import table
 
         scores = self.scores
         labels = sorted(scores, key=lambda label: -scores[label][:, -1].mean())

@@ -6,12 +6,12 @@ from importlib import import_module
 from typing import Any
 
 from gym_mc import KArmedBanditEnv
-from gym_mc.known import Env
+from gym_mc.recognition import Env
 from mc_agents.agent import Agent
-from mc_agents.arguments import check_arguments
 from mc_agents.catalogue import AGENTS
 from mc_agents.experiments.scoring import has_model
 from mc_agents.settings import settings_of
+from mc_agents.support.arguments import check_arguments
 
 # Called as factory(env=, seed=). It returns one of our agents or a Stable-Baselines3 model.
 Factory = Callable[..., Any]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gym_mc import KArmedBanditEnv
-from gym_mc.known import Env
+from gym_mc.recognition import Env
 from gym_mc.spaces import Floats
 from mc_agents.agent import Agent
 from mc_agents.experiments.learners import Factory

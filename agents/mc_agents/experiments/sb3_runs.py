@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gym_mc.known import Env
+from gym_mc.recognition import Env
 
 try:
     import stable_baselines3

@@ -12,10 +12,10 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from gym_mc import KArmedBanditEnv, exact
-from gym_mc.known import Env, recognise, time_limit
+from gym_mc.checks import checked_gamma, whole_number
 from gym_mc.policies import policy_table
+from gym_mc.recognition import Env, recognise, time_limit
 from gym_mc.spaces import table_indexers
-from mc_agents.settings import Setting, whole_number
 
 
 class Score(NamedTuple):
@@ -42,7 +42,7 @@ class Scorer:
     max_episode_steps: int = 1000
 
     def __post_init__(self) -> None:
-        Setting(high=1).encode("gamma", self.gamma)
+        checked_gamma(self.gamma)
         whole_number("The number of episodes to score on", self.episodes, low=2)
         whole_number("The longest episode to score on", self.max_episode_steps, low=1)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mc_agents.experiments.runs import Run, Task
-from mc_agents.files import replacing
+from mc_agents.support.files import replacing
 
 FORMAT = "gym-mc run"
 VERSION = 1

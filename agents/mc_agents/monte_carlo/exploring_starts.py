@@ -42,9 +42,9 @@ class MCExploringStarts(AveragingAgent):
     rules = Rules(GREEDY, after_episode=update, start=next_start)
     cell_fields = START_FIELDS
 
-    def survey(self, states: Indices) -> None:
-        V, deck = self.tables.V, self.tables.deck
+    def _set_decision_states(self, states: Indices) -> None:
+        V, deck = self._state.V, self._state.deck
         V["startable"] = False
         V["startable"][states] = True
-        if not np.all(V["startable"][deck[1 : 1 + deck[0]] // self.tables.actions.size]):
+        if not np.all(V["startable"][deck[1 : 1 + deck[0]] // self._state.actions.size]):
             deck[0] = 0  # it was dealt for another environment

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from gym_mc.spaces import Indices
 from mc_agents.agent import Agent
-from mc_agents.drivers.lanes import count_episode
-from mc_agents.kernels import machine_code
-from mc_agents.ope.categories import distinct
-from mc_agents.ope.gaps import ROUNDING, Gaps
-from mc_agents.ope.log import NARROW_SPACES, Log
-from mc_agents.ope.targets import Target, target_for
+from mc_agents.engine.kernels import machine_code
+from mc_agents.engine.lanes import count_episode
+from mc_agents.logs.categories import distinct
+from mc_agents.logs.gaps import ROUNDING, Gaps
+from mc_agents.logs.log import NARROW_SPACES, Log
+from mc_agents.logs.targets import Target, target_for
 from mc_agents.rules.base import STEP, Episode, Learner, Rules, opened
 
 _ROWS_PER_STRETCH = 2**20
@@ -31,19 +31,19 @@ def fitted_to(agent: Agent, log: Log) -> Log:
             "the episode was cut short here and the log does not say where it stopped, so its return is "
             "unknown. Give final_observations, or leave out the endings to count it as finished",
         )
-    if not agent.is_bound:
+    if not agent._is_bound:
         if "policy" in agent.policies:
             log = target_for(log, agent.parameters()["policy"]).log
-        agent.bind(log.observation_space, log.action_space)
+        agent._bind(log.observation_space, log.action_space)
     log = log.recoded(agent.observation_space, agent.action_space, NARROW_SPACES)
-    agent.check_rewards(log.rewards)
-    agent.prepare(log.observations)
+    agent._check_rewards(log.rewards)
+    agent._tabulate_policies(log.observations)
     return log
 
 
 def require_own_policy(agent: Agent, log: Log) -> None:
     """On-policy averages are right only for a log that the policy itself made."""
-    expected = agent.tables.Q["policy"][log.observations, log.actions]
+    expected = agent._state.Q["policy"][log.observations, log.actions]
     for row in np.flatnonzero((expected == 0) | (abs(expected - log.propensities) > ROUNDING)).tolist():
         log.refuse(
             "propensities",
@@ -56,7 +56,7 @@ def require_own_policy(agent: Agent, log: Log) -> None:
 def require_coverage(agent: Agent, log: Log) -> None:
     """Where the logged actions hold all the probability, the logging policy could take no other."""
     states, _ = distinct(log.observations)
-    gaps = Gaps(Target(log, agent.tables.Q["policy"][states]))
+    gaps = Gaps(Target(log, agent._state.Q["policy"][states]))
     for position in np.flatnonzero(gaps.impossible).tolist():
         observation, action, _chance = gaps.example(position)
         where = "" if observation is None else f" at observation {observation!r}"
@@ -74,7 +74,7 @@ def replay(agent: Agent, log: Log) -> None:
         steps["reward"], steps["propensity"] = log.rewards[rows], log.propensities[rows]
         ends = offsets[first + 1 : end + 1].astype(np.int64) - rows.start
         stops = last_states[first:end].astype(np.int64), terminated[first:end]
-        arguments = agent.tables.learner(), agent.tally, steps, ends, *stops
+        arguments = agent._state.learner(), agent.tally, steps, ends, *stops
         machine_code(_replay_loop, (agent.rules,), *arguments)(*arguments)
 
 

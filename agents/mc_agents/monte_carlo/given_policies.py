@@ -61,8 +61,8 @@ class GivenPolicyAgent(AveragingAgent):
         from_logs.replay(self, log)
         return self
 
-    def prepare(self, states: Indices, afresh: bool = False) -> None:
-        Q, V = self.tables.Q, self.tables.V
+    def _tabulate_policies(self, states: Indices, afresh: bool = False) -> None:
+        Q, V = self._state.Q, self._state.V
         new = states if afresh else states[~V["prepared"][states]]
         if new.size:
             new = np.unique(new)
@@ -75,7 +75,7 @@ class GivenPolicyAgent(AveragingAgent):
             V["prepared"][new] = True
 
     def _rows(self, name: str, states: Indices) -> Floats:
-        tables, policy = self.tables, getattr(self, name)
+        tables, policy = self._state, getattr(self, name)
         rows = 1.0 - tables.Q["blocked"][states]
         if policy is not None:
             rows *= policy_table(policy, tables.observations, tables.actions, states)
@@ -89,11 +89,11 @@ class GivenPolicyAgent(AveragingAgent):
         """Refuse a behaviour policy that never takes an action that the target may."""
         if "behavior" not in rows:
             return
-        needed = rows["policy"] > 0 if "policy" in rows else ~self.tables.Q["blocked"][states]
+        needed = rows["policy"] > 0 if "policy" in rows else ~self._state.Q["blocked"][states]
         for row, action in np.argwhere(needed & (rows["behavior"] == 0)).tolist():
             raise ValueError(
-                f"The behavior policy never takes action {self.tables.actions.element(action)} at "
-                f"observation {self.tables.observations.element(int(states[row]))}, but the target may."
+                f"The behavior policy never takes action {self._state.actions.element(action)} at "
+                f"observation {self._state.observations.element(int(states[row]))}, but the target may."
             )
 
 
@@ -110,10 +110,10 @@ class PredictionAgent(GivenPolicyAgent):
 
     def state_value_error(self, observation: Any) -> Any:
         """The standard error of `state_value`."""
-        return standard_error(self.tables.V[self._states(observation)])
+        return standard_error(self._state.V[self._states(observation)])
 
     def _state_values(self, states: Indices) -> Any:
-        return self.tables.V["value"][states]
+        return self._state.V["value"][states]
 
     def _greedy_actions(self, states: Indices) -> Any:
         return self._probabilities(states).argmax(axis=-1)

@@ -9,7 +9,7 @@ import math
 
 from gym_mc.jit import inline
 from gym_mc.random import integer, uniform
-from gym_mc.sampler import ANY_START
+from gym_mc.worlds.base import ANY_START
 from mc_agents.rules.actions import leader, tried_value
 from mc_agents.rules.base import NO_ACTION, Learner, allowed, n_actions
 from mc_agents.rules.estimates import Cell
@@ -88,7 +88,9 @@ def _weigh_by_doubt(agent: Learner, state: int, typical_variance: float) -> None
 @inline
 def _squared_error(cell: Cell, typical_variance: float) -> float:
     """A few equal returns prove little, so each pair is also credited with some typical deviations."""
-    return float(max(cell.spread, 0.0) + _PRIOR_DEVIATIONS * typical_variance / max(cell.count, 1.0) ** 2)
+    return float(
+        max(cell.sum_squared_errors, 0.0) + _PRIOR_DEVIATIONS * typical_variance / max(cell.count, 1.0) ** 2
+    )
 
 
 @inline
@@ -101,5 +103,7 @@ def _variance_of_all_returns(agent: Learner) -> float:
                 if cell.count > 0:
                     pairs, error = pairs + 1, cell.value - mean
                     mean += error / pairs
-                    squares += error * (cell.value - mean) + cell.spread / cell.concentration
+                    squares += (
+                        error * (cell.value - mean) + cell.sum_squared_errors / cell.sum_squared_weights
+                    )
     return squares / max(pairs, 1)

@@ -8,11 +8,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_mc import known
+from gym_mc import recognition
 from gym_mc.policies import policy_table
 from gym_mc.spaces import table_indexers
-from mc_agents.ope.categories import Categories
-from mc_agents.ope.log import UNKNOWN, Log
+from mc_agents.logs.categories import Categories
+from mc_agents.logs.log import UNKNOWN, Log
 
 MAX_ROWS = 50_000_000
 DEFAULT_MAX_EPISODE_STEPS = 10_000
@@ -43,7 +43,7 @@ def collect(
     if not isinstance(env, gym.Env):
         raise ValueError(f"collect needs one Gymnasium environment or its id, not a {type(env).__name__}.")
     if max_episode_steps is None:
-        max_episode_steps = known.time_limit(env) or DEFAULT_MAX_EPISODE_STEPS
+        max_episode_steps = recognition.time_limit(env) or DEFAULT_MAX_EPISODE_STEPS
     for name, count in (("episodes", episodes), ("max_episode_steps", max_episode_steps)):
         if not isinstance(count, int | np.integer) or count < 1:
             raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}.")

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gym_mc.spaces import MAX_TABLE_CELLS, Flags, Floats, indexer_for
-from mc_agents.ope.gaps import Gaps, Unlogged
+from mc_agents.logs.gaps import Gaps, Unlogged
 from mc_agents.ope.intervals import lower_bound
 from mc_agents.ope.weights import WeightedLog
 

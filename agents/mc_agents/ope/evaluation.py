@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gym_mc.model import MAX_REWARD
+from gym_mc.checks import MAX_REWARD
 from gym_mc.spaces import Flags
+from mc_agents.logs.log import Log
+from mc_agents.logs.targets import target_for
 from mc_agents.ope.intervals import Interval
-from mc_agents.ope.log import Log
 from mc_agents.ope.report import Report
-from mc_agents.ope.targets import target_for
 from mc_agents.ope.weights import MAX_WEIGHT, WeightedLog
 
 _ROUNDING = 1e-9

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_mc.spaces import Floats, Indices
-from mc_agents.ope.categories import distinct
+from mc_agents.logs.categories import distinct
 from mc_agents.ope.weights import WeightedLog
 
 FOLDS = 5

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from gym_mc.spaces import Flags, indexer_for
+from mc_agents.logs.gaps import Unlogged
 from mc_agents.ope.diagnosis import MAX_LISTED, Diagnosis
 from mc_agents.ope.estimators import ESTIMATORS, distinct_estimators
-from mc_agents.ope.gaps import Unlogged
 from mc_agents.ope.intervals import Interval, betting_interval, bounded_weight_interval, plausible_bounds
 from mc_agents.ope.weights import WeightedLog
 

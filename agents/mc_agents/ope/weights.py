@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gym_mc.spaces import Floats, Indices
-from mc_agents.ope.targets import Target
+from mc_agents.logs.targets import Target
 
 # True propensities give a weight this large once in 1e100 episodes. Stopping there keeps sums finite.
 MAX_WEIGHT = 1e100

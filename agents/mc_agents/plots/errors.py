@@ -28,7 +28,7 @@ def value_errors(agent: Agent, truth: Solution, per_action: bool = False, ax: Ax
         raise TypeError(
             f"Expected an agent and an exact solution, not {kind_of(agent)} and {kind_of(truth)}."
         )
-    agent.tables.check_spaces(truth.observation_space, truth.action_space)
+    agent._state.check_spaces(truth.observation_space, truth.action_space)
     if (gamma := getattr(agent, "gamma", truth.gamma)) != truth.gamma:
         raise ValueError(f"The agent's gamma is {gamma}, but the exact values are for {truth.gamma}.")
     states = truth.observations

@@ -21,7 +21,7 @@ def sample_counts(agent: Agent, observations: Any) -> NDArray[np.int64]:
     """How many samples each state's value rests on."""
     if isinstance(agent, PredictionAgent):
         # Off-policy, an action can have returns where its state has none with any weight.
-        return np.asarray(agent.tables.V["count"][agent.tables.observations.indices(observations)], np.int64)
+        return np.asarray(agent._state.V["count"][agent._state.observations.indices(observations)], np.int64)
     return np.asarray(agent.visit_counts(observations).sum(axis=-1))
 
 

@@ -1,7 +1,7 @@
 """Running averages that know their own standard error.
 
 An estimate is a weighted mean Σ p·G of returns G. Beside it a cell keeps three sums over the same returns:
-`concentration` Σ p², `tilt` Σ p²·(G - value) and `spread` Σ p²·(G - value)².
+`sum_squared_weights` Σ p², `sum_weighted_errors` Σ p²·(G - value) and `sum_squared_errors` Σ p²·(G - value)².
 """
 
 from typing import Any
@@ -16,9 +16,9 @@ Cell = Any
 CELL = (
     ("value", "f8"),
     ("count", "f8"),
-    ("concentration", "f8"),
-    ("tilt", "f8"),
-    ("spread", "f8"),
+    ("sum_squared_weights", "f8"),
+    ("sum_weighted_errors", "f8"),
+    ("sum_squared_errors", "f8"),
     ("blocked", "?"),
     ("first_visit", "u4"),
 )
@@ -36,10 +36,12 @@ def move_toward(cell: Cell, target: float, share: float) -> None:
     cell.count += 1
 
     old, new, residual = (1 - share) ** 2, share**2, error - shift
-    tilt = cell.tilt - shift * cell.concentration
-    cell.spread = old * (cell.spread - shift * (cell.tilt + tilt)) + new * residual**2
-    cell.tilt = old * tilt + new * residual
-    cell.concentration = old * cell.concentration + new
+    errors = cell.sum_weighted_errors - shift * cell.sum_squared_weights
+    cell.sum_squared_errors = (
+        old * (cell.sum_squared_errors - shift * (cell.sum_weighted_errors + errors)) + new * residual**2
+    )
+    cell.sum_weighted_errors = old * errors + new * residual
+    cell.sum_squared_weights = old * cell.sum_squared_weights + new
 
 
 @inline
@@ -51,11 +53,13 @@ def average_in(cell: Cell, target: float, step_size: float = UNSET) -> None:
 @inline
 def variance(cell: Cell) -> float:
     """The variance of a sample average's targets, dividing by their number."""
-    return float(max(cell.spread * cell.count, 0.0))
+    return float(max(cell.sum_squared_errors * cell.count, 0.0))
 
 
 def standard_error(cells: NDArray[Any]) -> NDArray[np.float64]:
     """s / sqrt(n) for a sample average, and its delta-method kin for any other. Infinite until known."""
-    freedom = 1 - cells["concentration"]
+    freedom = 1 - cells["sum_squared_weights"]
     known = (cells["count"] > 1) & (freedom > 1e-12)
-    return np.sqrt(np.where(known, np.maximum(cells["spread"], 0) / np.maximum(freedom, 1e-12), np.inf))
+    return np.sqrt(
+        np.where(known, np.maximum(cells["sum_squared_errors"], 0) / np.maximum(freedom, 1e-12), np.inf)
+    )

@@ -8,16 +8,16 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from gym_mc.spaces import Labels
-from mc_agents.tables import Tables
+from mc_agents.state import AgentState
 
 FORMAT = "gym-mc agent"
-VERSION = 1
+VERSION = 2
 HEADER = "agent.json"
 MAX_HEADER_BYTES = 64 * 2**20
 _MAX_COMPONENTS = 10_000
 
 
-def arrays_of(tables: Tables) -> dict[str, NDArray[Any]]:
+def arrays_of(tables: AgentState) -> dict[str, NDArray[Any]]:
     """Views of the tables, by their names in the file. A field apiece lets the cells' layout change."""
     cells = {
         f"{letter}.{name}": table[name]

@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 
 from gym_mc.random import new_rng
 from gym_mc.spaces import table_indexers
-from mc_agents.drivers.lanes import LANE
+from mc_agents.engine.lanes import LANE
 from mc_agents.rules.base import NO_ACTION
+from mc_agents.saving.format_1 import stored_name
 from mc_agents.saving.layout import FORMAT, HEADER, MAX_HEADER_BYTES, VERSION, arrays_of, build_space
 from mc_agents.schedules import SCHEDULE_POINTS, TabulatedSchedule
 
@@ -61,7 +62,7 @@ def load(wanted: type[Loaded], source: "File", overrides: dict[str, Any]) -> Loa
     with _refusing(f"{name} is damaged"):
         agent = _restore(agent_class, archive, header)
     if agent.seed is None:  # or a server that loads the file for each request would repeat one draw
-        agent.tables.predict_rng[:] = new_rng(None)
+        agent._state.predict_rng[:] = new_rng(None)
     for parameter, value in overrides.items():
         if parameter not in agent.parameters():
             raise TypeError(f"{kind} has no parameter {parameter!r}.")
@@ -124,18 +125,20 @@ def _restore(agent_class: type[Loaded], archive: ZipFile, header: dict[str, Any]
             schedules_now[name] = value["schedule_now"]
 
     agent = agent_class(**parameters)
-    agent.bind(*spaces)
+    agent._bind(*spaces)
     for name, value in schedules_now.items():
         agent.settings[name] = value
-    for name, array in arrays_of(agent.tables).items():
-        saved = _read_array(archive, name, array.shape, array.dtype)
+    for name, array in arrays_of(agent._state).items():
+        if f"{stored_name(header, name)}.npy" not in archive.namelist() and header["version"] == 1:
+            continue
+        saved = _read_array(archive, stored_name(header, name), array.shape, array.dtype)
         if not np.isfinite(saved).all():
             raise ValueError(f"{name} holds something other than finite numbers")
         if saved.any() or array.any():  # zeros that are never written take no memory
             array[...] = saved
     for name in agent.tally.dtype.names or ():
         agent.tally[name] = header["tally"][name]
-    agent.tables.masked, agent.compiled = bool(header["masked"]), bool(header["compiled"])
+    agent._state.masked, agent.compiled = bool(header["masked"]), bool(header["compiled"])
     agent.bookmark = dict(header["bookmark"])
     _check_indices(agent)
     return agent
@@ -143,7 +146,7 @@ def _restore(agent_class: type[Loaded], archive: ZipFile, header: dict[str, Any]
 
 def _check_indices(agent: "Agent") -> None:
     """Compiled code will index with these, or loop on them."""
-    Q, deck = agent.tables.Q, agent.tables.deck
+    Q, deck = agent._state.Q, agent._state.deck
     lane = np.array(tuple(agent.bookmark["lane"]), LANE) if "lane" in agent.bookmark else np.zeros((), LANE)
     if not (
         0 <= deck.min() <= deck.max() < Q.size
@@ -151,7 +154,7 @@ def _check_indices(agent: "Agent") -> None:
         and 0 <= lane["state"] < Q.shape[0]
         and NO_ACTION <= lane["action"] < Q.shape[1]
         and lane["length"] >= 0
-        and min(Q["count"].min(), agent.tables.V["count"].min(), agent.num_timesteps, agent.num_episodes) >= 0
+        and min(Q["count"].min(), agent._state.V["count"].min(), agent.num_timesteps, agent.num_episodes) >= 0
         and not Q["blocked"].all(axis=1).any()
     ):
         raise ValueError("it holds a count or an index that is out of range")

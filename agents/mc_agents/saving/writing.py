@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.policies import policy_table
-from mc_agents.files import replacing
 from mc_agents.saving.layout import FORMAT, HEADER, MAX_HEADER_BYTES, VERSION, arrays_of, describe_space
 from mc_agents.schedules import TabulatedSchedule
 from mc_agents.settings import settings_of
-from mc_agents.tables import Tables
+from mc_agents.state import AgentState
+from mc_agents.support.files import replacing
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent, File
@@ -31,10 +31,10 @@ def save(agent: "Agent", target: "File") -> None:
 
 
 def _write(agent: "Agent", file: IO[bytes]) -> None:
-    arrays, parameters = arrays_of(agent.tables), agent.parameters()
+    arrays, parameters = arrays_of(agent._state), agent.parameters()
     for name, value in parameters.items():
         if name in agent.policies and value is not None:
-            arrays[name] = _whole_table(value, agent.tables)
+            arrays[name] = _whole_table(value, agent._state)
             parameters[name] = "table"
         elif name in settings_of(type(agent)) and callable(value):
             arrays[name] = np.array(TabulatedSchedule.of(value).values)
@@ -47,7 +47,7 @@ def _write(agent: "Agent", file: IO[bytes]) -> None:
         "observation_space": describe_space(agent.observation_space),
         "action_space": describe_space(agent.action_space),
         "tally": {name: agent.tally[name][0] for name in agent.tally.dtype.names or ()},
-        "masked": agent.tables.masked,
+        "masked": agent._state.masked,
         "compiled": agent.compiled,
         "bookmark": {key: value for key, value in agent.bookmark.items() if key != "env"},
     }
@@ -71,7 +71,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{value!r} cannot be saved without pickle.")
 
 
-def _whole_table(policy: Any, tables: Tables) -> NDArray[np.float64]:
+def _whole_table(policy: Any, tables: AgentState) -> NDArray[np.float64]:
     """The policy everywhere, with NaN wherever it has no answer, as for hands that cannot be dealt."""
     with suppress(Exception):
         return policy_table(policy, tables.observations, tables.actions)

@@ -2,22 +2,23 @@
 
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from numpy.typing import ArrayLike, NDArray
 
-from gym_mc.envs.checks import (
+from gym_mc.checks import (
+    MAX_REWARD,
     NO_EPISODE,
     checked_action,
     checked_choice,
-    checked_count,
     checked_scale,
     chosen_start,
+    whole_number,
 )
-from gym_mc.model import MAX_REWARD
+from gym_mc.envs.base import WorldEnv
 from gym_mc.spaces import indexer_for
+from gym_mc.worlds.base import World
 
 MAX_ARMS = 10_000_000
 REWARD_FAMILIES = ("gaussian", "bernoulli")
@@ -46,7 +47,7 @@ def _checked_means(means: ArrayLike, rewards: str) -> NDArray[np.float64]:
     return array
 
 
-class KArmedBanditEnv(gym.Env[Any, Any]):
+class KArmedBanditEnv(WorldEnv):
     """The k-armed testbed of Sutton and Barto's Chapter 2.
 
     The observation is always 0, and `info["regret"]` is the best mean less that of the arm pulled.
@@ -83,12 +84,11 @@ class KArmedBanditEnv(gym.Env[Any, Any]):
                 raise ValueError(f"arm_seed must be an integer from 0 up, or None, not {arm_seed!r}.")
             # A stream of its own: otherwise reset(seed=arm_seed) would replay the means as noise.
             rng = np.random.default_rng(arm_seed).spawn(1)[0]
-            means = draw_means(rng, rewards, checked_count("k", k, MAX_ARMS))
+            means = draw_means(rng, rewards, whole_number("k", k, 1, MAX_ARMS))
         self._means = _checked_means(means, rewards).copy()
         self._first_means = self._means.copy()
         self.check_settings()
-        self.action_space = spaces.Discrete(self.k)
-        self.observation_space = spaces.Discrete(1)
+        super().__init__(spaces.Discrete(1), spaces.Discrete(self.k))
         self._pulls_left = 0
         self._last_pull: tuple[int, float] | None = None
 
@@ -114,8 +114,17 @@ class KArmedBanditEnv(gym.Env[Any, Any]):
         self.rewards = checked_choice("rewards", self.rewards, REWARD_FAMILIES)
         self.sigma = checked_scale("sigma", self.sigma)
         self.drift = checked_scale("drift", self.drift)
-        self.horizon = checked_count("horizon", self.horizon)
+        self.horizon = whole_number("horizon", self.horizon, 1)
         _checked_means(self._means, self.rewards)
+
+    def world(self) -> World:
+        """The arms, for compiled code. It shares `means`, so that their drift shows here too."""
+        from gym_mc.worlds.bandit import BanditSampler, bandit_world  # loads Numba
+
+        self.check_settings()
+        self._means = np.require(self._means, requirements="W")
+        bernoulli = self.rewards == "bernoulli"
+        return bandit_world(BanditSampler(self._means, bernoulli, self.sigma, self.drift, self.horizon))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

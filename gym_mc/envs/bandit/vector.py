@@ -6,13 +6,13 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
+from gym_mc.checks import whole_number
 from gym_mc.envs.bandit.env import KArmedBanditEnv
-from gym_mc.envs.checks import checked_count
 from gym_mc.envs.vector import MAX_ENVS, CompiledVectorEnv, kernels_for
 from gym_mc.jit import inline
 from gym_mc.random import Rng
-from gym_mc.sampler import BanditSampler, bandit_sampler, best_mean, pull
 from gym_mc.spaces import MAX_TABLE_CELLS, Flags, Indices
+from gym_mc.worlds.bandit import BanditSampler, best_mean, pull
 
 
 class _Arms(NamedTuple):
@@ -59,9 +59,9 @@ class BanditVectorEnv(CompiledVectorEnv):
     ) -> None:
         single = KArmedBanditEnv(**settings)
         most = min(MAX_ENVS, MAX_TABLE_CELLS // single.k) if single.drift else MAX_ENVS
-        checked_count("num_envs", num_envs, most)
+        whole_number("num_envs", num_envs, 1, most)
         means = np.tile(single.means, (num_envs if single.drift else 1, 1))
-        arms = _Arms(bandit_sampler(single), means, float(means.max()), np.zeros(num_envs))
+        arms = _Arms(single.world().data, means, float(means.max()), np.zeros(num_envs))
         super().__init__(single, arms, np.array([0]), num_envs, max_episode_steps, autoreset_mode)
         self.k, self.rewards = single.k, single.rewards
 

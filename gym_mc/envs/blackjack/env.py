@@ -3,15 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
+from gym_mc.checks import NO_EPISODE, checked_action, checked_choice, chosen_start
+from gym_mc.envs.base import WorldEnv
 from gym_mc.envs.blackjack.model import model_for
 from gym_mc.envs.blackjack.rules import HIT, OBSERVATION_SIZES, OBSERVATIONS, RANK_VALUES, Rules
 from gym_mc.envs.blackjack.tables import EMPTY_HAND, tables_for
-from gym_mc.envs.checks import NO_EPISODE, checked_action, checked_choice, chosen_start
+from gym_mc.model import Model
 
 # A random byte makes a card. Dropping the nine lowest values leaves 19 for each rank, and also drops the
 # zero bytes that pad the words of a 32-bit generator.
@@ -28,7 +29,7 @@ def _rule(name: str) -> Any:
     return property(lambda env: getattr(env.rules, name), change)
 
 
-class BlackjackInfiniteEnv(gym.Env[Any, Any]):
+class BlackjackInfiniteEnv(WorldEnv):
     """Blackjack with an infinite deck: Example 5.1 of Sutton and Barto.
 
     The observation is `(player's total, dealer's card with ace = 1, usable ace)`. Action 0 sticks and 1
@@ -62,12 +63,12 @@ class BlackjackInfiniteEnv(gym.Env[Any, Any]):
         self._as_tuples = checked_choice("observation", observation, ("array", "tuple")) == "tuple"
         self.render_mode = checked_choice("render_mode", render_mode, (None, *self.metadata["render_modes"]))
         self.rules = Rules(sab, natural, dealer_hits_soft_17, auto_hit)
-        self.action_space = spaces.Discrete(2)
-        self.observation_space = (
+        hands = (
             spaces.Tuple([spaces.Discrete(size) for size in OBSERVATION_SIZES])
             if self._as_tuples
             else spaces.MultiDiscrete(list(OBSERVATION_SIZES))
         )
+        super().__init__(hands, spaces.Discrete(2))
         # The ranks of this episode's cards in the order dealt: the dealer's first, the player's, the
         # dealer's others. The dealer never peeks, so the hole card can wait until the player sticks.
         # Drawing is spelt out in `reset` and `step`, where a call for each hand would slow play.
@@ -88,9 +89,14 @@ class BlackjackInfiniteEnv(gym.Env[Any, Any]):
         self._rules = rules
 
     @property
+    def model(self) -> Model:
+        """The outcomes under the rules in force."""
+        return model_for(self._rules)
+
+    @property
     def start_states(self) -> list[tuple[int, ...]]:
         """The observations in which the player can have to act, which exploring starts cover."""
-        model = model_for(self._rules)
+        model = self.model
         seen = OBSERVATIONS.elements(np.unique(model.observation[model.decision_states]))
         return list(map(tuple, np.asarray(seen).tolist()))
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gymnasium import spaces
 
-from gym_mc.envs.checks import checked_choice
+from gym_mc.checks import checked_choice
 from gym_mc.spaces import indexer_for
 
 STICK, HIT = 0, 1

@@ -7,15 +7,15 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from gym_mc.envs.blackjack.env import BlackjackInfiniteEnv
-from gym_mc.envs.blackjack.model import model_for
 from gym_mc.envs.blackjack.rules import OBSERVATIONS
 from gym_mc.envs.vector import CompiledVectorEnv, kernels_for
 from gym_mc.jit import inline
 from gym_mc.random import Rng
-from gym_mc.sampler import TableSampler, table_first_state, table_observe, table_sampler, table_transition
 from gym_mc.spaces import Indices
+from gym_mc.worlds.table import TABLE, TableSampler
 
 _EVERY_OBSERVATION = OBSERVATIONS.elements(np.arange(OBSERVATIONS.size))
+_step = TABLE.step
 _EVERY_COLUMN = _EVERY_OBSERVATION.T.copy()
 
 
@@ -23,13 +23,13 @@ _EVERY_COLUMN = _EVERY_OBSERVATION.T.copy()
 def _transition(
     sampler: TableSampler, copy: int, state: int, action: int, rng: Rng
 ) -> tuple[int, float, bool]:
-    return table_transition(sampler, state, action, rng)
+    return _step(sampler, state, action, rng)
 
 
 class BlackjackVectorEnv(CompiledVectorEnv):
     """What `gymnasium.make_vec("BlackjackInfinite-v0")` makes. `settings` go to `BlackjackInfiniteEnv`."""
 
-    _kernels = kernels_for(table_first_state, table_observe, _transition)
+    _kernels = kernels_for(TABLE.reset, TABLE.observe, _transition)
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class BlackjackVectorEnv(CompiledVectorEnv):
     ) -> None:
         single = BlackjackInfiniteEnv(**settings)
         self.start_states = single.start_states
-        sampler, starts = table_sampler(model_for(single.rules)), OBSERVATIONS.indices(self.start_states)
+        sampler, starts = single.world().data, OBSERVATIONS.indices(self.start_states)
         super().__init__(single, sampler, starts, num_envs, max_episode_steps, autoreset_mode)
         self._as_tuples = isinstance(single.observation_space, spaces.Tuple)
 

@@ -1,4 +1,4 @@
-"""Tables and progress bars whose text is never read as markup."""
+"""AgentState and progress bars whose text is never read as markup."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager

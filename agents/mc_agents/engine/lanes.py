@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gym_mc.jit import inline
 from gym_mc.random import uniform
-from gym_mc.sampler import ANY_START
+from gym_mc.worlds.base import ANY_START
 from mc_agents.rules.base import NO_ACTION, Episode, Learner, Rules, allowed
 
 RECENT = 128

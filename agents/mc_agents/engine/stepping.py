@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gym_mc import KArmedBanditEnv
-from gym_mc.known import Known, UnknownEnvironment, recognise, time_limit
-from gym_mc.sampler import ANY_START
-from mc_agents.drivers.base import Counts, Driver, start_refused, stepped_max_length
-from mc_agents.drivers.lanes import Lanes, lane_functions
-from mc_agents.kernels import machine_code
+from gym_mc.recognition import RecognisedEnv, UnknownEnvironment, recognise, time_limit
+from gym_mc.worlds.base import ANY_START
+from mc_agents.engine.base import Counts, Driver, start_refused, stepped_max_length
+from mc_agents.engine.kernels import machine_code
+from mc_agents.engine.lanes import Lanes, lane_functions
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent
-    from mc_agents.training import Request
+    from mc_agents.engine.training import Request
 
 _MOST_REMEMBERED = 2**20
 
@@ -65,7 +65,7 @@ class SteppingDriver(Driver):
         self._intact = False
         self._resume(request)
 
-        self._known: Known | None = None
+        self._known: RecognisedEnv | None = None
         if agent.rules.start:
             self._choose_start = machine_code(_start_choice, variant, learner, 0.0)
             with suppress(UnknownEnvironment):
@@ -82,7 +82,7 @@ class SteppingDriver(Driver):
         env_reset, env_step, met, by_bytes = self._env.reset, self._env.step, self._met, self._by_bytes
         learner, run, begin, step, callback = self.learner, self.run, self._begin, self._step, self.callback
         first_action, chooses_starts = int(self._env.action_space.start), self.agent.rules.start is not None
-        low, high = self.agent.reward_range
+        low, high = self.agent._reward_range
         action, chosen_action = self.actions.item(), NO_ACTION
 
         self._intact = False
@@ -104,7 +104,7 @@ class SteppingDriver(Driver):
 
             reward = float(reward)
             if not low <= reward <= high:
-                raise self.agent.reward_error(reward)
+                raise self.agent._reward_error(reward)
             action = step(learner, run, reward, state, terminated, truncated)
             steps_left -= 1
             if action == NO_ACTION:

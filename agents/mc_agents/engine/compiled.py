@@ -3,25 +3,26 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from gym_mc import KArmedBanditEnv
-from gym_mc.known import Known
-from gym_mc.sampler import ANY_START, DYNAMICS, BanditSampler, TableSampler, bandit_sampler, table_sampler
-from mc_agents.drivers.base import NO_LIMIT, Counts, Driver, stepped_max_length
-from mc_agents.drivers.lanes import Lanes, lane_functions
-from mc_agents.kernels import machine_code
+import numpy as np
+
+from gym_mc.recognition import RecognisedEnv
+from gym_mc.worlds.base import ANY_START, Dynamics
+from mc_agents.engine.base import NO_LIMIT, Counts, Driver, stepped_max_length
+from mc_agents.engine.kernels import machine_code
+from mc_agents.engine.lanes import Lanes, lane_functions
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, n_actions, opened
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent
-    from mc_agents.training import Request
+    from mc_agents.engine.training import Request
 
 # Python sees Ctrl-C only between stretches. The slowest rule looks at this many actions in 0.2 s.
 ACTIONS_PER_STRETCH = 2**22
 
 
-def _sampling_loop(rules: Rules, sampler_type: Any) -> Callable[..., None]:
+def _sampling_loop(rules: Rules, dynamics: Dynamics) -> Callable[..., None]:
     choose_start, begin, advance = lane_functions(rules)
-    first_state, observe, transition = DYNAMICS[sampler_type]
+    first_state, transition, observe = dynamics[:3]
 
     def play(learner: Learner, run: Lanes, sampler: Any, timesteps: int, episodes: int) -> None:
         agent = opened(learner)
@@ -50,18 +51,18 @@ def _sampling_loop(rules: Rules, sampler_type: Any) -> Callable[..., None]:
 
 
 class CompiledDriver(Driver):
-    def __init__(self, agent: "Agent", request: "Request", known: Known) -> None:
+    def __init__(self, agent: "Agent", request: "Request", known: RecognisedEnv) -> None:
         cut = stepped_max_length(request, known.env, known.time_limit)
         super().__init__(agent, request, 1, min(cut, known.time_limit or NO_LIMIT))
         self.stretch = max(ACTIONS_PER_STRETCH // self.tables.actions.size, 1)
         self.survey(known)
-        self._sampler: TableSampler | BanditSampler
-        if isinstance(known.env, KArmedBanditEnv):
-            self._sampler = self._bandit_sampler(known.env)
-        else:
-            self._sampler = table_sampler(known.model)
+        world = known.world()
+        if world.has_memory and not agent.bookmark:
+            known.env.reset(seed=self.env_seed())
+        agent._check_rewards(np.array(world.reward_range))
+        self._sampler, self._world = world.data, world
         self._resume(known)
-        self.learner, variant = self.tables.unrolled_learner(), (agent.rules, type(self._sampler))
+        self.learner, variant = self.tables.unrolled_learner(), (agent.rules, world.dynamics)
         self._play = machine_code(_sampling_loop, variant, self.learner, self.run, self._sampler, 0, 0)
 
     def advance(self, stop: Counts) -> None:
@@ -71,32 +72,12 @@ class CompiledDriver(Driver):
     def bookmark(self) -> dict[str, Any]:
         return {"driver": "compiled", "lane": self.run.lanes.item()}
 
-    def _bandit_sampler(self, env: KArmedBanditEnv) -> BanditSampler:
-        if env.drift and not self.agent.bookmark:
-            env.reset(seed=self.env_seed())  # a seed restores the means, as it would when stepping
-        sampler = bandit_sampler(env)
-        check_bandit_rewards(self.agent, sampler)
-        return sampler
-
-    def _resume(self, known: Known) -> None:
+    def _resume(self, known: RecognisedEnv) -> None:
         """Take up the episode in which an agent that stops exactly was stopped, if it can go on here."""
         if self.agent.bookmark.get("driver") != "compiled" or self.keeps_steps:
             return
         lane = self.run.lanes[0]
         self.run.lanes[0] = tuple(self.agent.bookmark["lane"])
-        if isinstance(self._sampler, BanditSampler):
-            fits = lane["hidden_state"] == lane["length"] < self._sampler.horizon
-        else:
-            states = known.model.decision_states
-            nearest = states[min(int(states.searchsorted(lane["hidden_state"])), len(states) - 1)]
-            fits = nearest == lane["hidden_state"] and known.model.observation[nearest] == lane["state"]
+        fits = self._world.can_resume(lane["hidden_state"], lane["state"], lane["length"])
         if not fits or lane["length"] >= self.run.max_length:
             lane["action"] = NO_ACTION
-
-
-def check_bandit_rewards(agent: "Agent", sampler: BanditSampler) -> None:
-    """Compiled code does not look at rewards, so refuse arms that could pay what the agent cannot take."""
-    reach = 40 * (sampler.sigma + sampler.drift)
-    least, most = (0, 1) if sampler.bernoulli else (sampler.means.min() - reach, sampler.means.max() + reach)
-    if least < agent.reward_range[0] or most > agent.reward_range[1]:
-        raise agent.reward_error("Gaussian rewards that can fall outside that range")

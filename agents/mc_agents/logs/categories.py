@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from gym_mc.spaces import Indexer, Indices, Labels, indexer_for
-from mc_agents.ope.columns import as_array
+from mc_agents.logs.columns import as_array
 
 Refuse = Callable[[int, str], NoReturn]
 

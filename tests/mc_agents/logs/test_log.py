@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gym_mc.spaces import Labels, indexer_for
 from mc_agents import ope
-from mc_agents.ope.categories import distinct
+from mc_agents.logs.categories import distinct
 
 THREE_ROWS = {"actions": [0, 1, 1], "rewards": [1, 0, 1], "propensities": [0.5, 0.5, 0.5]}
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from gym_mc.known import UnknownEnvironment, recognise
-from mc_agents.drivers.base import NO_LIMIT, Counts, Driver
-from mc_agents.drivers.compiled import CompiledDriver
-from mc_agents.drivers.stepping import SteppingDriver
-from mc_agents.drivers.vector import VectorDriver
+from gym_mc.checks import whole_number
+from gym_mc.recognition import UnknownEnvironment, recognise
+from mc_agents.engine.base import NO_LIMIT, Counts, Driver
+from mc_agents.engine.compiled import CompiledDriver
+from mc_agents.engine.stepping import SteppingDriver
+from mc_agents.engine.vector import VectorDriver
 from mc_agents.schedules import schedule_stage, schedules_of
-from mc_agents.settings import whole_number
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent

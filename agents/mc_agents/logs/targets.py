@@ -10,8 +10,8 @@ from gymnasium import spaces
 
 from gym_mc.policies import is_by_action, policy_table
 from gym_mc.spaces import MAX_TABLE_CELLS, Floats, Indices, Labels, indexer_for
-from mc_agents.ope.categories import distinct, plain
-from mc_agents.ope.log import NARROW_SPACES, Log
+from mc_agents.logs.categories import distinct, plain
+from mc_agents.logs.log import NARROW_SPACES, Log
 
 
 @dataclass(frozen=True, eq=False)

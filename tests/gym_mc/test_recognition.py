@@ -7,7 +7,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv, blackjack
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit, TransformReward
 
 from gym_mc import BlackjackInfiniteEnv
-from gym_mc.known import UnknownEnvironment, recognise, time_limit
+from gym_mc.recognition import UnknownEnvironment, recognise, time_limit
 from gym_mc.spaces import indexer_for
 
 MODELLED = ["BlackjackInfinite-v0", "Blackjack-v1", "FrozenLake-v1", "CliffWalking-v1", "Taxi-v4"]

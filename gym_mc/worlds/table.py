@@ -1,11 +1,7 @@
-"""Sample a known environment from compiled code.
+"""The world of any finite `Model`."""
 
-There are two kinds of sampler with the same three functions. `first_state` starts an episode, `observe`
-gives the index of what an agent sees in a state, and `transition` takes a step.
-"""
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,10 +9,9 @@ from numpy.typing import NDArray
 
 from gym_mc.jit import Kernel, inline, prefetch
 from gym_mc.model import Model
-from gym_mc.random import Rng, normal, random_bits, scale, uniform
-
-if TYPE_CHECKING:
-    from gym_mc.envs.bandit import KArmedBanditEnv
+from gym_mc.random import Rng, random_bits, scale
+from gym_mc.spaces import Flags, Indices
+from gym_mc.worlds.base import ANY_START, Dynamics, World
 
 _ROW = np.dtype([("first", np.uint32), ("width", np.uint32)])
 # A slot and its own outcome share a record, which spares a large model one cache miss a step.
@@ -37,27 +32,9 @@ class TableSampler(NamedTuple):
     slots: NDArray[Any]
     observation: NDArray[np.uint32]
     chosen_start: NDArray[np.uint32]
+    legal: Flags
 
 
-class BanditSampler(NamedTuple):
-    """A bandit's arms. Its state is the number of pulls so far in the episode."""
-
-    means: NDArray[np.float64]
-    bernoulli: bool
-    sigma: float
-    drift: float
-    horizon: int
-
-
-class Dynamics(NamedTuple):
-    """The functions that go with one kind of sampler."""
-
-    first_state: Callable[[Any, int, Rng], int]
-    observe: Callable[[Any, int], int]
-    transition: Callable[[Any, int, int, Rng], tuple[int, float, bool]]
-
-
-ANY_START = -1
 _SLOTS_IN_CACHE = 2**15
 
 
@@ -73,7 +50,7 @@ def _draw(sampler: TableSampler, row_index: int, rng: Rng) -> Any:
 
 
 @inline
-def table_first_state(sampler: TableSampler, observation: int, rng: Rng) -> int:
+def _reset(sampler: TableSampler, observation: int, rng: Rng) -> int:
     """A state that looks like `observation`, or for `ANY_START` one drawn as `reset` would."""
     if observation == ANY_START:
         return int(np.int64(_draw(sampler, len(sampler.rows) - 1, rng).state))
@@ -81,12 +58,12 @@ def table_first_state(sampler: TableSampler, observation: int, rng: Rng) -> int:
 
 
 @inline
-def table_observe(sampler: TableSampler, state: int) -> int:
+def _observe(sampler: TableSampler, state: int) -> int:
     return int(np.int64(sampler.observation[np.uint64(state)]))
 
 
 @inline
-def table_transition(sampler: TableSampler, state: int, action: int, rng: Rng) -> tuple[int, float, bool]:
+def _step(sampler: TableSampler, state: int, action: int, rng: Rng) -> tuple[int, float, bool]:
     outcome = _draw(sampler, state * sampler.n_actions + action, rng)
     if len(sampler.slots) > _SLOTS_IN_CACHE:
         # Fetch the next state's slots while the agent waits for its own table, and not afterwards.
@@ -97,64 +74,38 @@ def table_transition(sampler: TableSampler, state: int, action: int, rng: Rng) -
 
 
 @inline
-def _bandit_first_state(sampler: BanditSampler, observation: int, rng: Rng) -> int:
-    return 0
+def _legal(sampler: TableSampler, state: int, action: int) -> bool:
+    return bool(sampler.legal[state, action])
 
 
-@inline
-def _bandit_observe(sampler: BanditSampler, state: int) -> int:
-    return 0
+TABLE = Dynamics(_reset, _step, _observe)
+
+_worlds: WeakKeyDictionary[Model, World] = WeakKeyDictionary()
 
 
-@inline
-def best_mean(means: NDArray[np.float64]) -> float:
-    best: float = means[0]
-    for mean in means:
-        best = max(best, mean)
-    return best
+def table_world(model: Model) -> World:
+    """The model's world, built once."""
+    if model not in _worlds:
+        _worlds[model] = _build_world(model)
+    return _worlds[model]
 
 
-@inline
-def pull(sampler: BanditSampler, means: NDArray[np.float64], arm: int, rng: Rng) -> float:
-    """The reward of one pull on arms with these means, which then drift."""
-    mean: float = means[np.uint64(arm)]
-    reward = 1.0 * (uniform(rng) < mean) if sampler.bernoulli else mean + sampler.sigma * normal(rng)
-    if sampler.drift > 0:
-        for other in range(len(means)):
-            moved = means[other] + sampler.drift * normal(rng)
-            means[other] = min(max(moved, 0.0), 1.0) if sampler.bernoulli else moved
-    return reward
+def _build_world(model: Model) -> World:
+    states, dynamics, legal = model.decision_states, TABLE, None
+    seen = model.observation[states]
+    if model.legal is not None:
+        legal = np.ones((model.observation.max() + 1, model.n_actions), bool)
+        legal[seen] = model.legal[states]
+        if (legal[seen] != model.legal[states]).any():
+            dynamics = TABLE._replace(legal=_legal)
+    rewards = float(model.reward.min()), float(model.reward.max())
+    can_resume = partial(_is_decision, states, seen)
+    return World(dynamics, _build_table_sampler(model), np.unique(seen), rewards, can_resume, legal)
 
 
-@inline
-def _bandit_transition(sampler: BanditSampler, state: int, action: int, rng: Rng) -> tuple[int, float, bool]:
-    return state + 1, pull(sampler, sampler.means, action, rng), state + 1 >= sampler.horizon
-
-
-DYNAMICS = {
-    TableSampler: Dynamics(table_first_state, table_observe, table_transition),
-    BanditSampler: Dynamics(_bandit_first_state, _bandit_observe, _bandit_transition),
-}
-
-
-def bandit_sampler(env: "KArmedBanditEnv") -> BanditSampler:
-    """A sampler that shares the environment's `means`, so that their drift shows there too."""
-    if np.shape(env.means) != (env.k,) or not np.isfinite(env.means).all():
-        raise ValueError(f"The bandit's means must be {env.k} finite numbers, not {env.means}.")
-    means = np.require(env.means, np.float64, ["C_CONTIGUOUS", "WRITEABLE"])
-    return BanditSampler(
-        means, env.rewards == "bernoulli", float(env.sigma), float(env.drift), int(env.horizon)
-    )
-
-
-_table_samplers: WeakKeyDictionary[Model, TableSampler] = WeakKeyDictionary()
-
-
-def table_sampler(model: Model) -> TableSampler:
-    """The model's sampler, built once."""
-    if model not in _table_samplers:
-        _table_samplers[model] = _build_table_sampler(model)
-    return _table_samplers[model]
+def _is_decision(states: Indices, seen: Indices, state: int, observation: int, steps: int) -> bool:
+    nearest = min(int(states.searchsorted(state)), len(states) - 1)
+    return bool(states[nearest] == state and seen[nearest] == observation)
 
 
 def _build_table_sampler(model: Model) -> TableSampler:
@@ -179,7 +130,8 @@ def _build_table_sampler(model: Model) -> TableSampler:
     chosen_start = np.zeros(model.observation.max() + 1, np.uint32)
     chosen_start[seen] = starts[first]
     observation = model.observation.astype(np.uint32)
-    return TableSampler(int(model.n_actions), rows, slots, observation, chosen_start)
+    legal = np.ones((0, 0), bool) if model.legal is None else model.legal.copy()
+    return TableSampler(int(model.n_actions), rows, slots, observation, chosen_start, legal)
 
 
 @Kernel

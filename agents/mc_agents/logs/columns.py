@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.model import MAX_REWARD
+from gym_mc.checks import MAX_REWARD
 from gym_mc.spaces import Flags, Floats
 
 # The least and the most that each kind of number may be, and how to say so.

@@ -10,9 +10,9 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from gym_mc.spaces import Flags, Floats, Indices
-from mc_agents.ope.categories import Categories, categorise
-from mc_agents.ope.columns import Origin, as_array, flags, numbers
-from mc_agents.ope.episodes import flags_at_ends, group_by_id, offsets_after
+from mc_agents.logs.categories import Categories, categorise
+from mc_agents.logs.columns import Origin, as_array, flags, numbers
+from mc_agents.logs.episodes import flags_at_ends, group_by_id, offsets_after
 
 UNKNOWN = -1
 NARROW_SPACES = (

@@ -10,9 +10,9 @@ import numpy as np
 
 from gym_mc.policies import policy_table
 from gym_mc.spaces import table_indexers
-from mc_agents.ope.categories import Categories, distinct
-from mc_agents.ope.log import Log
-from mc_agents.ope.tables import import_extra
+from mc_agents.logs.categories import Categories, distinct
+from mc_agents.logs.log import Log
+from mc_agents.logs.tables import import_extra
 
 
 def read_minari(dataset: Any, behavior: Any = None, *, propensity: str = "propensity") -> Log:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gym_mc import KArmedBanditEnv
-from gym_mc.known import Known
+from gym_mc.recognition import RecognisedEnv
 from gym_mc.spaces import Indices
-from mc_agents.drivers.attributes import env_attribute
-from mc_agents.drivers.lanes import LANE, Lanes
+from mc_agents.engine.attributes import env_attribute
+from mc_agents.engine.lanes import LANE, Lanes
 from mc_agents.rules.base import NO_ACTION, STEP
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent
-    from mc_agents.training import Request
+    from mc_agents.engine.training import Request
 
 NO_LIMIT = 2**61
 DEFAULT_MAX_EPISODE_STEPS = 100_000
@@ -44,11 +44,11 @@ class Driver(ABC):
     callback: Any = None
 
     def __init__(self, agent: "Agent", request: "Request", n_lanes: int, max_length: int) -> None:
-        self.agent, self.tables = agent, agent.tables
+        self.agent, self.tables = agent, agent._state
         self.stopped = False
         self.keeps_steps = agent.rules.after_episode is not None
         if self.tables.masked and not request.use_action_mask:
-            agent.prepare(self.tables.lift_masks(), afresh=True)
+            agent._tabulate_policies(self.tables.lift_masks(), afresh=True)
         self.tables.masked = bool(request.use_action_mask)
         self.learner = self.tables.learner()
         self.needs_meeting = self.tables.masked or bool(agent.policies)
@@ -92,21 +92,21 @@ class Driver(ABC):
         if self.tables.masked:
             if masks is None:
                 raise ValueError('use_action_mask=True, but the environment gives no info["action_mask"].')
-            self.agent.prepare(self.tables.restrict(states, masks), afresh=True)
+            self.agent._tabulate_policies(self.tables.restrict(states, masks), afresh=True)
             if self.agent.policies and (self.tables.Q["blocked"][states] == (np.asarray(masks) != 0)).any():
                 raise ValueError(
                     "An agent that is given a policy needs one action mask for each observation."
                 )
-        self.agent.prepare(states)
+        self.agent._tabulate_policies(states)
 
-    def survey(self, known: Known) -> None:
+    def survey(self, known: RecognisedEnv) -> None:
         """Tell the agent which observations it may have to act on, once for each model."""
         model = None if isinstance(known.env, KArmedBanditEnv) else known.model
         if model is None:
-            self.agent.survey(np.zeros(1, np.int64))
+            self.agent._set_decision_states(np.zeros(1, np.int64))
         elif self.tables.surveyed is not model.decision_states:
-            self.agent.check_rewards(model.reward)
-            self.agent.survey(np.unique(model.observation[model.decision_states]))
+            self.agent._check_rewards(model.reward)
+            self.agent._set_decision_states(np.unique(model.observation[model.decision_states]))
             self.tables.surveyed = model.decision_states
 
     def survey_listed(self) -> float:
@@ -118,7 +118,7 @@ class Driver(ABC):
         listed = env_attribute(self.agent.env, "start_states")
         with suppress(ValueError):  # a wrapper has changed the observations
             if listed is not None:
-                self.agent.survey(self.tables.observations.indices(list(listed)))
+                self.agent._set_decision_states(self.tables.observations.indices(list(listed)))
                 return 0.0
         return _ORDINARY_START_SHARE
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from gymnasium import spaces
 
-from mc_agents.ope.categories import joined
-from mc_agents.ope.cells import Cells
-from mc_agents.ope.columns import Origin
-from mc_agents.ope.log import Log
-from mc_agents.ope.tables import Table, open_table, simplified
+from mc_agents.logs.categories import joined
+from mc_agents.logs.cells import Cells
+from mc_agents.logs.columns import Origin
+from mc_agents.logs.log import Log
+from mc_agents.logs.tables import Table, open_table, simplified
 
 # The arguments of `Log` that hold numbers.
 _NUMERIC = ("rewards", "propensities", "target_probabilities", "terminated", "truncated")

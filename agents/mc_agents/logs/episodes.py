@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.spaces import Flags, Indices
-from mc_agents.ope.columns import Origin
+from mc_agents.logs.columns import Origin
 
 
 def group_by_id(ids: Indices, steps: NDArray[Any] | None, origin: Origin) -> tuple[Indices | None, Indices]:

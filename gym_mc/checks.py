@@ -1,15 +1,18 @@
-"""Checks of what users pass to an environment."""
+"""Checks of what users pass in, and the limits that they are held to."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from operator import index
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gym_mc.model import MAX_REWARD
-
 Choice = TypeVar("Choice")
+
+# Larger rewards would overflow the sums of squares behind standard errors.
+MAX_REWARD = 1e100
+# Where an episode is cut short if its environment has no time limit.
+DEFAULT_MAX_EPISODE_STEPS = 100_000
 
 NO_EPISODE = "No episode is in progress: call reset() first, and again whenever one ends."
 
@@ -32,11 +35,19 @@ def checked_choice(name: str, value: Choice, choices: Sequence[Choice]) -> Choic
     return choices[choices.index(value)]
 
 
-def checked_count(name: str, value: Any, most: int = 2**62) -> int:
-    """A whole number from 1 to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise ValueError(f"{name} must be an integer from 1 to {most:,}, not {value!r}.")
-    return int(value)
+def whole_number(name: str, value: Any, low: int = 0, high: float = 1e18) -> int:
+    """A count from `low` to `high`. A float such as 1e6 will do."""
+    number: Any = value if isinstance(value, int | Real) and not isinstance(value, bool) else low - 1
+    if not low <= number <= high or number % 1:
+        raise ValueError(f"{name} must be a whole number from {low} to {high:,.9g}, not {value!r}.")
+    return int(number)
+
+
+def checked_gamma(gamma: Any) -> float:
+    """A discount."""
+    if not isinstance(gamma, Real) or not 0 <= float(gamma) <= 1:
+        raise ValueError(f"gamma must be a number from 0 to 1, not {gamma!r}.")
+    return float(gamma)
 
 
 def checked_scale(name: str, value: Any) -> float:

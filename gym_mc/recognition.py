@@ -22,12 +22,14 @@ from gymnasium.wrappers import (
 )
 
 from gym_mc.envs.bandit import KArmedBanditEnv
+from gym_mc.envs.base import WorldEnv
 from gym_mc.envs.blackjack import BlackjackInfiniteEnv
 from gym_mc.envs.blackjack.model import model_for
 from gym_mc.envs.blackjack.rules import OBSERVATION_SIZES, RANK_NAMES, RANK_VALUES, Rules
 from gym_mc.envs.finite_mdp import FiniteMDPEnv
 from gym_mc.model import Model
 from gym_mc.spaces import indexer_for
+from gym_mc.worlds.base import World
 
 Env = gym.Env[Any, Any]
 
@@ -47,7 +49,7 @@ class UnknownEnvironment(ValueError):
 
 
 @dataclass(frozen=True)
-class Known:
+class RecognisedEnv:
     """A recognised environment.
 
     Attributes:
@@ -65,6 +67,12 @@ class Known:
         if self._model is None:
             raise UnknownEnvironment("A bandit has no table of outcomes: read its attributes instead.")
         return self._model
+
+    def world(self) -> World:
+        """The environment as it is now, for compiled code."""
+        from gym_mc.worlds.table import table_world  # loads Numba
+
+        return self.env.world() if isinstance(self.env, WorldEnv) else table_world(self.model)
 
     def reset_to(self, wrapped_env: Env, observation: Any) -> tuple[Any, dict[str, Any]]:
         """Reset through the wrappers and start in `observation`. Returns what `reset` does."""
@@ -91,7 +99,7 @@ def time_limit(env: Env) -> int | None:
     return min(limits, default=None)
 
 
-def recognise(env: Env, *, through_recorders: bool = False) -> Known:
+def recognise(env: Env, *, through_recorders: bool = False) -> RecognisedEnv:
     """Identify an environment, if nothing in or around it could depart from its model.
 
     Args:
@@ -122,7 +130,7 @@ def recognise(env: Env, *, through_recorders: bool = False) -> Known:
     except ValueError as error:
         raise UnknownEnvironment(f"{type(core).__name__} has no usable model. {error}") from None
     _require_own_spaces(env, core, model)
-    return Known(core, time_limit(env), model)
+    return RecognisedEnv(core, time_limit(env), model)
 
 
 def _layers(env: Any) -> Iterator[Any]:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gym_mc.spaces import Flags, Floats, indexer_for
-from mc_agents.ope.categories import plain
-from mc_agents.ope.log import Log
-from mc_agents.ope.targets import Target
+from mc_agents.logs.categories import plain
+from mc_agents.logs.log import Log
+from mc_agents.logs.targets import Target
 
 # How far rounding to two places can move a propensity.
 ROUNDING = 0.005

@@ -8,17 +8,17 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from gym_mc.jit import inline
-from gym_mc.sampler import ANY_START
 from gym_mc.spaces import Flags, Indices
-from mc_agents.drivers.base import NO_LIMIT, Counts, Driver, start_refused, stepped_max_length
-from mc_agents.drivers.lanes import Lanes, lane_functions
-from mc_agents.drivers.members import GymnasiumMembers, Members, Outcome, SB3Members
-from mc_agents.kernels import machine_code
+from gym_mc.worlds.base import ANY_START
+from mc_agents.engine.base import NO_LIMIT, Counts, Driver, start_refused, stepped_max_length
+from mc_agents.engine.kernels import machine_code
+from mc_agents.engine.lanes import Lanes, lane_functions
+from mc_agents.engine.members import GymnasiumMembers, Members, Outcome, SB3Members
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
 
 if TYPE_CHECKING:
     from mc_agents.agent import Agent
-    from mc_agents.training import Request
+    from mc_agents.engine.training import Request
 
 _STEPS_PER_STRETCH = 32
 
@@ -160,7 +160,7 @@ class VectorDriver(Driver):
     def _learn(self, outcome: Outcome, learning: Flags) -> None:
         rewards = self._per_member(outcome.rewards, np.float64)
         terminated = self._per_member(outcome.terminated, np.bool_)
-        self.agent.check_rewards(np.where(learning, rewards, 0.0))
+        self.agent._check_rewards(np.where(learning, rewards, 0.0))
         blocked = self._meet_some(outcome.states, outcome.masks, learning & ~terminated)
         checked = outcome.states, blocked, rewards, terminated, self._per_member(outcome.truncated, np.bool_)
         last_step = NO_LIMIT if self.keeps_steps else self.budget.timesteps

@@ -11,7 +11,7 @@ from gym_mc.spaces import Indices, table_indexers
 from mc_agents.rules.base import Learner, Rules
 
 
-class Tables:
+class AgentState:
     """What an agent has learnt, with the numbering of its spaces."""
 
     def __init__(

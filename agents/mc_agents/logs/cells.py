@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.spaces import Floats
-from mc_agents.ope.categories import Categories, labelled, plain
-from mc_agents.ope.columns import Origin
-from mc_agents.ope.tables import Table
+from mc_agents.logs.categories import Categories, labelled, plain
+from mc_agents.logs.columns import Origin
+from mc_agents.logs.tables import Table
 
 # "1,234" may be a thousand or so, and is no evidence of decimal commas.
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")

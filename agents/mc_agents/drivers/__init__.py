@@ -1,1 +1,0 @@
-"""The loops that feed experience to an algorithm's rules."""
