@@ -41,7 +41,7 @@ def learn_with_bar(
     agent: "Agent", env: "Env", amount: int, unit: Literal["timesteps", "episodes"], label: str
 ) -> float:
     """Learn under a progress bar. Returns the seconds taken, without those spent compiling."""
-    from mc_agents.support.display import progress
+    from gym_mc.progress import progress
 
     stages = agent.learn_in_stages(env, [amount * i // _BAR_STAGES for i in range(_BAR_STAGES + 1)], unit)
     with progress(label, amount) as advance_to:

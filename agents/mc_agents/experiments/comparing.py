@@ -90,7 +90,7 @@ def _perform_all(
     """Only this process touches the folder, since workers may be on other machines."""
     from joblib import Parallel, delayed
 
-    from mc_agents.support.display import progress
+    from gym_mc.progress import progress
 
     runs = {key: run for key, path in paths.items() if (run := read_run(path, tasks[key]))}
     jobs = [delayed(_perform_keyed)(key, task) for key, task in tasks.items() if key not in runs]
