@@ -12,7 +12,7 @@ from gym_mc.spaces import Labels
 from mc_agents import Agent
 from mc_agents.cli.options import parse_options
 from mc_agents.logs.log import NARROW_SPACES
-from mc_agents.monte_carlo.given_policies import PredictionAgent
+from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 
 
 def read_policy(value: Any, env: Env, gamma: float = 1.0) -> Any:

@@ -16,7 +16,7 @@ from gym_mc.spaces import Floats
 from mc_agents.agent import Agent
 from mc_agents.experiments.learners import Factory
 from mc_agents.experiments.scoring import Scorer, drifts, has_model
-from mc_agents.monte_carlo.given_policies import PredictionAgent
+from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 
 # Stable-Baselines3 draws from the process's global generators, so threads must take turns.
 _ONE_RUN_AT_A_TIME = RLock()

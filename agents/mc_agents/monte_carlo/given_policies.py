@@ -11,7 +11,6 @@ from gym_mc.spaces import Floats, Indices
 from mc_agents.averaging import AveragingAgent
 from mc_agents.rules.actions import Row, drawn_from, random_action, weighted_action
 from mc_agents.rules.base import Learner, n_actions
-from mc_agents.rules.estimates import standard_error
 
 if TYPE_CHECKING:
     from mc_agents.ope import Log
@@ -95,25 +94,3 @@ class GivenPolicyAgent(AveragingAgent):
                 f"The behavior policy never takes action {self._state.actions.element(action)} at "
                 f"observation {self._state.observations.element(int(states[row]))}, but the target may."
             )
-
-
-@dataclass(eq=False, repr=False)
-class PredictionAgent(GivenPolicyAgent):
-    """An agent that evaluates `policy`. `predict` follows that policy, or takes its likeliest action."""
-
-    policy: Any
-
-    def __post_init__(self) -> None:
-        if self.policy is None:
-            raise ValueError("A prediction agent needs a policy to evaluate.")
-        super().__post_init__()
-
-    def state_value_error(self, observation: Any) -> Any:
-        """The standard error of `state_value`."""
-        return standard_error(self._state.V[self._states(observation)])
-
-    def _state_values(self, states: Indices) -> Any:
-        return self._state.V["value"][states]
-
-    def _greedy_actions(self, states: Indices) -> Any:
-        return self._probabilities(states).argmax(axis=-1)

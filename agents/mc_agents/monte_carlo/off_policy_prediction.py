@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gym_mc.jit import inline
-from mc_agents.monte_carlo.given_policies import GIVEN_POLICY, PredictionAgent, given_behavior
+from mc_agents.monte_carlo.given_policies import GIVEN_POLICY, given_behavior
+from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.estimates import Cell
 from mc_agents.rules.importance import WEIGHT_FIELDS, Weight, ordinary_average_in, times, weighted_average_in

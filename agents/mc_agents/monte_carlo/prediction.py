@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from gym_mc.jit import inline
-from mc_agents.monte_carlo.given_policies import GIVEN_POLICY, PredictionAgent
+from mc_agents.monte_carlo.given_policies import GIVEN_POLICY
+from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.estimates import average_in
 from mc_agents.rules.returns import counts, mark_first_state_visits, mark_first_visits

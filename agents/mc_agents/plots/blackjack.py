@@ -15,7 +15,7 @@ from gym_mc.policies import policy_table
 from gym_mc.spaces import Floats, Indexer, Labels, table_indexers
 from mc_agents.agent import Agent
 from mc_agents.logs.log import NARROW_SPACES
-from mc_agents.monte_carlo.given_policies import PredictionAgent
+from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 from mc_agents.plots.canvas import (
     BLACK,
     ORANGE,

@@ -13,27 +13,27 @@ from gym_mc.jit import inline
 
 Cell = Any
 
-CELL = (
-    ("value", "f8"),
-    ("count", "f8"),
-    ("sum_squared_weights", "f8"),
-    ("sum_weighted_errors", "f8"),
-    ("sum_squared_errors", "f8"),
-    ("blocked", "?"),
-    ("first_visit", "u4"),
-)
+PLAIN_CELL = (("value", "f8"), ("count", "f8"), ("blocked", "?"), ("first_visit", "u4"))
+ERROR_SUMS = (("sum_squared_weights", "f8"), ("sum_weighted_errors", "f8"), ("sum_squared_errors", "f8"))
+CELL = (*PLAIN_CELL, *ERROR_SUMS)
 
 # What a setting of None looks like to a rule.
 UNSET = -1.0
 
 
 @inline
+def step_toward(cell: Cell, target: float, step_size: float) -> None:
+    """Q ← Q + α·(target - Q), Sutton & Barto's equation 2.4. It needs only the fields of `PLAIN_CELL`."""
+    cell.value += step_size * (target - cell.value)
+    cell.count += 1
+
+
+@inline
 def move_toward(cell: Cell, target: float, share: float) -> None:
-    """value ← value + share·(target - value), Sutton & Barto's equation 2.4."""
+    """`step_toward`, keeping up the sums behind the standard error."""
     error = target - cell.value
     shift = share * error
-    cell.value += shift
-    cell.count += 1
+    step_toward(cell, target, share)
 
     old, new, residual = (1 - share) ** 2, share**2, error - shift
     errors = cell.sum_weighted_errors - shift * cell.sum_squared_weights
