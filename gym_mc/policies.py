@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.model import SUM_TOLERANCE
-from gym_mc.spaces import Indexer, Indices, Labels
+from gym_mc.spaces import Flags, Indexer, Indices, Labels
 
 # A neural network one-hot encodes each batch, so its memory grows with the batch times the space.
 _BATCH_SIZE = 512
@@ -17,7 +17,11 @@ _SECOND_ASKS = (16, 256)
 
 
 def policy_table(
-    policy: Any, observations: Indexer, actions: Indexer, states: Indices | None = None
+    policy: Any,
+    observations: Indexer,
+    actions: Indexer,
+    states: Indices | None = None,
+    legal: Flags | None = None,
 ) -> NDArray[np.float64]:
     """The probability that a policy takes each action, with a row for each of `states`.
 
@@ -28,15 +32,17 @@ def policy_table(
         observations: The numbering of the observations.
         actions: The numbering of the actions.
         states: The numbers of the observations to ask about. By default, all.
+        legal: For each of `states`, which actions are allowed. The probabilities of those are scaled to sum
+            to 1, and a `predict` that takes `action_masks` is given them.
 
     Raises:
-        ValueError: If an answer is neither an action nor probabilities. It names the observation.
+        ValueError: If an answer is no legal action and no probabilities. It names the observation.
     """
     states = np.arange(observations.size) if states is None else np.asarray(states, dtype=np.int64)
     if isinstance(policy, type):
         raise ValueError(f"The policy is the class {policy.__name__}: pass an instance of it.")
     if hasattr(policy, "predict"):
-        table = _from_predict(policy.predict, observations, actions, states)
+        table = _from_predict(policy.predict, observations, actions, states, legal)
     elif callable(policy):
         table = _from_function(policy, observations, actions, states)
         if len(states):
@@ -53,8 +59,39 @@ def policy_table(
         else:
             fault = "include a negative one" if table[row].min() < 0 else f"sum to {totals[row]:.9g}, not 1"
         raise _bad_answer(observations, states[row], f"the probabilities {table[row]} {fault}")
+    if legal is not None:
+        table *= legal
+        totals = table.sum(axis=1)
+        if not totals.all():
+            raise no_legal_action(observations, states[totals.argmin()])
     table /= totals[:, None]
     return table
+
+
+def no_legal_action(observations: Indexer, state: int) -> ValueError:
+    return _bad_answer(observations, state, "it takes only actions that are not legal there")
+
+
+def deterministic_action(predict: Callable[..., Any], actions: Indexer | None = None) -> Callable[..., Any]:
+    """`predict` as a function from an observation, and perhaps its mask, to the action alone."""
+    options = {"deterministic": True} if _takes(predict, "deterministic") else {}
+    takes_masks = _takes(predict, "action_masks")
+
+    def act(observation: Any, mask: Flags | None = None) -> Any:
+        masks = {"action_masks": mask} if takes_masks and mask is not None else {}
+        answer = predict(observation, **options, **masks)
+        is_pair = isinstance(answer, tuple) and len(answer) == 2
+        return answer[0] if is_pair and not (actions and _is_label(answer, actions)) else answer
+
+    return act
+
+
+def _takes(function: Callable[..., Any], keyword: str) -> bool:
+    try:
+        inspect.signature(function).bind_partial(**{keyword: None})
+    except (TypeError, ValueError):  # it has no such parameter, or no signature
+        return False
+    return True
 
 
 def is_by_action(policy: Any) -> bool:
@@ -96,45 +133,41 @@ def _require_same_again(
     """One draw of a random policy would pass for a deterministic policy, so ask again."""
     rows = np.linspace(0, len(states) - 1, np.clip(len(states), *_SECOND_ASKS)).astype(np.int64)
     again = _from_function(policy, observations, actions, states[rows])
-    for row in rows[~np.isclose(again, table[rows], atol=1e-4, equal_nan=True).all(axis=1)]:
+    same = np.isclose(again, table[rows], atol=1e-4, equal_nan=True).all(axis=1)
+    if not same.all():
         fault = "it gave two different answers. A random policy must return its probabilities, not a draw"
-        raise _bad_answer(observations, states[row], fault)
+        raise _bad_answer(observations, states[rows[same.argmin()]], fault)
 
 
 def _from_predict(
-    predict: Callable[..., Any], observations: Indexer, actions: Indexer, states: Indices
+    predict: Callable[..., Any], observations: Indexer, actions: Indexer, states: Indices, legal: Flags | None
 ) -> NDArray[np.float64]:
-    options = {"deterministic": True}
-    try:
-        inspect.signature(predict).bind_partial(**options)
-    except (TypeError, ValueError):  # it has no such parameter, or no signature
-        options = {}
-
-    def act(observation: Any) -> Any:
-        answer = predict(observation, **options)
-        has_state = isinstance(answer, tuple) and len(answer) == 2 and not _is_label(answer, actions)
-        return answer[0] if has_state else answer
-
+    act = deterministic_action(predict, actions)
     table = np.zeros((len(states), actions.size))
     for first in range(0, len(states), _BATCH_SIZE):
         batch, rows = states[first : first + _BATCH_SIZE], table[first : first + _BATCH_SIZE]
-        chosen = None
+        chosen, masks = None, None if legal is None else legal[first : first + _BATCH_SIZE]
         # Not every `predict` takes a batch. Asking one at a time raises any real error again.
         with suppress(Exception):
-            chosen = actions.indices(act(observations.elements(batch)))
+            chosen = actions.indices(act(observations.elements(batch), masks))
         if chosen is not None and chosen.shape == batch.shape:
             rows[np.arange(len(batch)), chosen] = 1.0
         else:
-            rows[:] = _from_function(act, observations, actions, batch)
+            rows[:] = _from_function(act, observations, actions, batch, masks)
     return table
 
 
 def _from_function(
-    policy: Callable[[Any], Any], observations: Indexer, actions: Indexer, states: Indices
+    policy: Callable[..., Any],
+    observations: Indexer,
+    actions: Indexer,
+    states: Indices,
+    masks: Flags | None = None,
 ) -> NDArray[np.float64]:
     table = np.zeros((len(states), actions.size))
     for row, state in enumerate(states.tolist()):
-        answer = policy(observations.element(state))
+        seen = observations.element(state)
+        answer = policy(seen) if masks is None else policy(seen, masks[row])
         try:
             if isinstance(answer, Mapping):
                 table[row] = _as_vector(answer, actions)
