@@ -15,6 +15,7 @@ _RANGES = {
     "rewards": (-MAX_REWARD, MAX_REWARD, f"a finite number (of size at most {MAX_REWARD:g})"),
     "propensities": (1e-100, 1.0, "a probability above 0 and at most 1"),
     "target_probabilities": (0.0, 1.0, "a probability from 0 to 1"),
+    "features": (-1e100, 1e100, "a finite number"),
     "steps": (-np.inf, np.inf, "a number or a time"),
     "terminated": (0.0, 1.0, "true or false"),
     "truncated": (0.0, 1.0, "true or false"),
@@ -37,7 +38,7 @@ class Origin:
         """Raise a ValueError about one value."""
         if self.columns is None:
             raise ValueError(f"Row {row} of {field} (counting from 0): {problem}.")
-        raise ValueError(f"Data row {row + 1}, column {self.columns[field]!r}: {problem}.")
+        raise ValueError(f"Data row {row + 1}, column {self.columns.get(field, field)!r}: {problem}.")
 
 
 def as_array(values: Any, field: str) -> NDArray[Any]:
@@ -57,27 +58,43 @@ def as_array(values: Any, field: str) -> NDArray[Any]:
 
 def numbers(values: Any, field: str, origin: Origin) -> Floats:
     """The values as floats, each within the range that this field allows."""
-    low, high, wanted = _RANGES[field]
     array = as_array(values, field)
     if array.ndim != 1:
         raise ValueError(f"{field} must hold one number for each row, but its shape is {array.shape}.")
-    if array.dtype.kind in "biuf":
-        floats = np.ascontiguousarray(array, dtype=np.float64)
-    else:
-        floats = np.array([_number_or_nan(value) for value in array.tolist()], dtype=np.float64)
-    if len(floats) and not low <= floats.min() <= floats.max() <= high:
-        row = int(np.argmin((floats >= low) & (floats <= high)))
-        origin.refuse(field, row, f"{array.item(row)!r} is not {wanted}")
-    return floats
+    return _in_range(array, field, origin)
+
+
+def feature_rows(values: Any, origin: Origin) -> Floats:
+    """The values as finite floats, rows by features. A single number for each row is one feature."""
+    array = as_array(values, "features")
+    if array.ndim > 2 or not array.size:
+        raise ValueError(f"features must hold some numbers for each row, but its shape is {array.shape}.")
+    return _in_range(array.reshape(len(array), -1), "features", origin)
 
 
 def flags(values: Any, field: str, origin: Origin) -> Flags:
     """The values as booleans. Each must be one already, or 0 or 1."""
-    floats = numbers(values, field, origin)
+    array = as_array(values, field)
+    if array.dtype == np.bool_ and array.ndim == 1:
+        return array
+    floats = numbers(array, field, origin)
     booleans = floats.astype(np.bool_)
-    for row in np.flatnonzero(floats != booleans)[:1]:
-        origin.refuse(field, int(row), f"{floats[row]} is not true or false")
+    if (between := floats != booleans).any():
+        row = int(between.argmax())
+        origin.refuse(field, row, f"{floats[row]} is not true or false")
     return booleans
+
+
+def _in_range(array: NDArray[Any], field: str, origin: Origin) -> Floats:
+    low, high, wanted = _RANGES[field]
+    if array.dtype.kind in "biuf":
+        floats = np.ascontiguousarray(array, dtype=np.float64)
+    else:
+        floats = np.array([_number_or_nan(value) for value in array.ravel().tolist()]).reshape(array.shape)
+    if floats.size and not low <= floats.min() <= floats.max() <= high:
+        cell = int(np.argmin((floats >= low) & (floats <= high)))
+        origin.refuse(field, cell // floats[0].size, f"{array.item(cell)!r} is not {wanted}")
+    return floats
 
 
 def _number_or_nan(value: Any) -> float:

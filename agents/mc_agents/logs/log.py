@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sized
 from functools import cached_property, partial
+from numbers import Real
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gym_mc.spaces import Flags, Floats, Indices
 from mc_agents.logs.categories import Categories, categorise
-from mc_agents.logs.columns import Origin, as_array, flags, numbers
+from mc_agents.logs.columns import Origin, as_array, feature_rows, flags, numbers
 from mc_agents.logs.episodes import flags_at_ends, group_by_id, offsets_after
 
 UNKNOWN = -1
@@ -32,13 +33,14 @@ class Log:
     Args:
         actions: What was done: integers or labels.
         rewards: What it earned.
-        propensities: The probability with which the logging policy chose that action.
+        propensities: The probability with which the logging policy chose that action, or one for all rows.
         observations: What the policy saw: integers, labels, or rows of them.
         episode_ids: Which episode the row is from. Episodes may be interleaved. Without ids, an episode runs
             up to the next row marked `terminated` or `truncated`; without those too, each row is one.
         steps: Numbers or times that order the rows of each episode id. By default they are in order.
         terminated: Whether the episode reached its end here. One that never does was truncated.
         truncated: Whether the episode was cut short here.
+        features: Numbers that describe the context, as an array of rows by features.
         target_probabilities: The probability with which the policy to evaluate would choose that action.
         final_observations: For each episode, in order of id, the code of the observation after its last row.
         observation_space: The space of the observations. By default, the values found.
@@ -51,6 +53,7 @@ class Log:
         actions: Each row's action, as its code in `action_space`.
         rewards: Each row's reward.
         propensities: Each row's propensity.
+        features: Each row's features, as floats in an array of rows by features, or None.
         target_probabilities: Each row's target probability, or None.
         truncated: For each episode, whether it was cut short.
         final_observations: For each episode, the code of the observation it stopped at, or -1 if unknown.
@@ -78,6 +81,7 @@ class Log:
         steps: ArrayLike | None = None,
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
+        features: ArrayLike | None = None,
         target_probabilities: ArrayLike | None = None,
         final_observations: Indices | None = None,
         observation_space: spaces.Space[Any] | None = None,
@@ -91,11 +95,15 @@ class Log:
         self._order: Indices | None = None
         self._offsets: Indices | None = None
         self._truncated: Flags | None = None
+        self._part_of: tuple[Log, Indices] | None = None
         self._group(episode_ids, steps, {"terminated": terminated, "truncated": truncated})
         self.has_episodes = self._offsets is not None
 
         self.rewards = self._ordered(self.rewards, "rewards")
         self.propensities = self._probabilities(propensities, "propensities")
+        self.features = None
+        if features is not None:
+            self.features = self._ordered(feature_rows(features, self.origin), "features")
         self.target_probabilities = None
         if target_probabilities is not None:
             self.target_probabilities = self._probabilities(target_probabilities, "target_probabilities")
@@ -152,6 +160,39 @@ class Log:
     def observation_space(self) -> spaces.Space[Any]:
         return self._observations.space
 
+    @property
+    def input_rows(self) -> Indices:
+        """Each row's position in the arrays or the table that the whole log was made from."""
+        return np.arange(len(self)) if self._order is None else self._order
+
+    @property
+    def whole(self) -> "Log":
+        """The log that this one was split from, through any number of splits, or else itself."""
+        return self if self._part_of is None else self._part_of[0]
+
+    @property
+    def episodes_in_whole(self) -> Indices:
+        """Each episode's position among those of `whole`."""
+        return np.arange(self.n_episodes) if self._part_of is None else self._part_of[1]
+
+    def split(self, share: float = 0.5, seed: int | None = 0) -> tuple[Self, Self]:
+        """Deal the episodes at random into two logs, such as one to learn from and one to evaluate on.
+
+        Both keep this log's spaces and columns, and the order of its episodes.
+
+        Args:
+            share: The share of the episodes that goes to the first log.
+            seed: Decides which ones do. None gives another split each time.
+        """
+        if not (isinstance(share, Real) and 0 < float(share) < 1):
+            raise ValueError(f"share must be a number between 0 and 1, not {share!r}.")
+        n_first = round(share * self.n_episodes)
+        if not 0 < n_first < self.n_episodes:
+            raise ValueError(f"A share of {share} of {self.n_episodes:,} episodes leaves one log empty.")
+        is_first = np.zeros(self.n_episodes, dtype=np.bool_)
+        is_first[np.random.default_rng(seed).choice(self.n_episodes, n_first, replace=False)] = True
+        return self._part(is_first), self._part(~is_first)
+
     def recoded(
         self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any], advice: str = ""
     ) -> Self:
@@ -194,6 +235,22 @@ class Log:
     def _observations(self) -> Categories:
         return Categories(np.zeros(len(self), dtype=np.int64), spaces.Discrete(1))
 
+    def _part(self, is_kept: Flags) -> Self:
+        lengths = np.diff(self.offsets)
+        episodes, rows = np.flatnonzero(is_kept), np.flatnonzero(np.repeat(is_kept, lengths))
+        log = copy.copy(self)
+        log._part_of = self.whole, self.episodes_in_whole[episodes]
+        log._order = self.input_rows[rows]
+        log._offsets = log.offsets = np.concatenate(([0], np.cumsum(lengths[episodes])))
+        log._truncated = log.truncated = self.truncated[episodes]
+        log._final_observations = self.final_observations[episodes]
+        log._actions = Categories(self.actions[rows], self.action_space)
+        log._observations = Categories(self.observations[rows], self.observation_space)
+        for name in ("rewards", "propensities", "features", "target_probabilities"):
+            if (values := getattr(self, name)) is not None:
+                setattr(log, name, values[rows])
+        return log
+
     def _group(self, episode_ids: Any, steps: Any, endings: dict[str, Any]) -> None:
         endings = {
             field: self._sized(flags(values, field, self.origin), field)
@@ -224,11 +281,13 @@ class Log:
         times = self._sized(as_array(values, "steps"), "steps")
         if times.ndim != 1 or times.dtype.kind not in "iumM":
             return numbers(times, "steps", self.origin)
-        for row in np.flatnonzero(np.isnan(times))[:1]:
-            self.origin.refuse("steps", int(row), "the value is missing")
+        if (missing := np.isnan(times)).any():
+            self.origin.refuse("steps", int(missing.argmax()), "the value is missing")
         return times.astype(np.int64, copy=False)  # floats would merge nanoseconds
 
     def _probabilities(self, values: ArrayLike, field: str) -> Floats:
+        if isinstance(values, Real):
+            return np.full(len(self), numbers([values], field, self.origin)[0])
         return self._ordered(numbers(values, field, self.origin), field)
 
     def _categories(self, values: Any, field: str, space: spaces.Space[Any] | None) -> Categories:

@@ -121,3 +121,45 @@ def test_collect_refuses_what_it_cannot_hold():
         ope.collect("FrozenLake-v1", "uniform", 10**9)
     with pytest.raises(ValueError, match="finite space"):
         ope.collect("CartPole-v1", "uniform", 1)
+
+
+@given(st.lists(st.integers(0, 9), min_size=4).filter(lambda ids: len(set(ids)) > 3), st.integers(0, 99))
+def test_split_deals_whole_episodes_with_all_their_columns(ids, seed):
+    ids, rows = np.array(ids), np.arange(len(ids))
+    features = np.column_stack([rows, ids])
+    log = ope.Log(rows, rows, 1 / (rows + 1), ids, ids, features=features, target_probabilities=0.5)
+    first, second = log.split(0.5, seed)
+    parts = [*first.split(0.5, seed), second]
+    assert first.n_episodes == round(log.n_episodes / 2)
+    assert sorted(np.concatenate([part.input_rows for part in parts])) == rows.tolist()
+    for part in parts:
+        assert (part.action_space, part.observation_space) == (log.action_space, log.observation_space)
+        np.testing.assert_array_equal(part.features, features[part.input_rows])
+        np.testing.assert_array_equal([part.actions, part.rewards], [part.input_rows] * 2)
+        np.testing.assert_array_equal(part.propensities, 1 / (part.input_rows + 1))
+        np.testing.assert_array_equal(np.diff(part.offsets), np.diff(log.offsets)[part.episodes_in_whole])
+        assert part.whole is log
+        assert len(part.target_probabilities) == len(part)
+    np.testing.assert_array_equal(log.split(0.5, seed)[0].rewards, first.rewards)
+
+
+def test_split_keeps_how_episodes_ended():
+    log = log_with(observations=[0, 1, 2], terminated=[0, 1, 0], final_observations=[-1, 1])
+    parts = sorted(log.split(), key=len)
+    assert [(part.truncated.tolist(), part.final_observations.tolist()) for part in parts] == [
+        ([True], [1]),
+        ([False], [-1]),
+    ]
+
+
+@pytest.mark.parametrize(("share", "message"), [(50, "between 0 and 1"), ("a", "between"), (0.01, "empty")])
+def test_split_refuses_a_bad_share(share, message):
+    with pytest.raises(ValueError, match=message):
+        log_with().split(share)
+
+
+def test_features_are_rows_of_finite_numbers():
+    assert log_with().features is None
+    assert log_with(features=[1, 2, 3]).features.tolist() == [[1], [2], [3]]
+    with pytest.raises(ValueError, match=r"Row 2 of features.*nan is not a finite number"):
+        log_with(features=[[0, 1], [2, 3], [4, np.nan]])
