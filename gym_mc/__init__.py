@@ -8,18 +8,21 @@ from gym_mc.envs.finite_mdp import FiniteMDPEnv
 
 __all__ = ["BlackjackInfiniteEnv", "FiniteMDPEnv", "KArmedBanditEnv"]
 
-# Both environments check their own input and call order, so the two default wrappers would only slow them.
-gymnasium.register(
-    "BlackjackInfinite-v0",
-    entry_point="gym_mc.envs.blackjack:BlackjackInfiniteEnv",
-    vector_entry_point="gym_mc.envs.blackjack.vector:BlackjackVectorEnv",
-    order_enforce=False,
-    disable_env_checker=True,
-)
-gymnasium.register(
-    "KArmedBandit-v0",
-    entry_point="gym_mc.envs.bandit:KArmedBanditEnv",
-    vector_entry_point="gym_mc.envs.bandit.vector:BanditVectorEnv",
-    order_enforce=False,
-    disable_env_checker=True,
-)
+
+def _register(env_id: str, entry_point: str, vector_entry_point: str) -> None:
+    # Each environment checks its own input and call order, so the two default wrappers would only slow it.
+    gymnasium.register(
+        env_id,
+        entry_point=f"gym_mc.envs.{entry_point}",
+        vector_entry_point=f"gym_mc.envs.{vector_entry_point}",
+        order_enforce=False,
+        disable_env_checker=True,
+    )
+
+
+_register("BlackjackInfinite-v0", "blackjack:BlackjackInfiniteEnv", "blackjack.vector:BlackjackVectorEnv")
+_register("KArmedBandit-v0", "bandit:KArmedBanditEnv", "bandit.vector:BanditVectorEnv")
+_register("Gambler-v0", "textbook.gambler:GamblerEnv", "textbook.gambler:make_vector")
+_register("GridWorld-v0", "textbook.grid_world:GridWorldEnv", "textbook.grid_world:make_vector")
+_register("Racetrack-v0", "textbook.racetrack:RacetrackEnv", "textbook.racetrack:make_vector")
+_register("RandomWalk-v0", "textbook.random_walk:RandomWalkEnv", "textbook.random_walk:make_vector")

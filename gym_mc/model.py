@@ -1,9 +1,10 @@
 """A finite Markov decision process as a sparse table of outcomes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +13,22 @@ from gym_mc.checks import MAX_REWARD
 
 # How far from 1 probabilities may sum: enough for rounding to float32.
 SUM_TOLERANCE = 2e-6
+
+# Sums this close to 1 are as close as dividing by them would bring them.
+_ROUNDING = 1e-15
+
+OUTCOME_FORMAT = "Each outcome in P must be (probability, next_state, reward, terminated)"
+
+
+class BadOutcome(ValueError):
+    """A fault in what follows one action in one state."""
+
+    def __init__(self, state: Any, action: Any, fault: str) -> None:
+        super().__init__(state, action, fault)
+        self.state, self.action, self.fault = state, action, fault
+
+    def __str__(self) -> str:
+        return f"State {self.state!r}, action {self.action!r}: {self.fault}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +39,8 @@ class Model:
     offset in the four outcome arrays. Every pair has at least one, and each has a probability above zero.
     Where several states look alike, a chosen start means the lowest-numbered of them.
 
-    Compiled code indexes with these values, so the constructor checks them and keeps read-only copies.
+    Compiled code indexes with these values, so the constructor checks them and keeps read-only copies. An
+    array that is already read-only, and is no view of another, is kept as it is.
 
     Attributes:
         n_actions: The number of actions in every state.
@@ -54,7 +72,7 @@ class Model:
     @cached_property
     def pair(self) -> NDArray[np.int64]:
         """For each outcome, the `s * n_actions + a` that it follows."""
-        return _read_only(np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets)))
+        return read_only(np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets)))
 
     @cached_property
     def decision_states(self) -> NDArray[np.int64]:
@@ -63,35 +81,25 @@ class Model:
 
         goes_on = ~self.terminated if self.legal is None else ~self.terminated & self.legal.flat[self.pair]
         edges = self.pair[goes_on] // self.n_actions, self.next_state[goes_on]
-        return _read_only(np.flatnonzero(search(self.initial > 0, *edges) >= 0))
+        return read_only(np.flatnonzero(search(self.initial > 0, *edges) >= 0))
 
     @classmethod
     def from_table(cls, P: Any, initial_state_distrib: ArrayLike) -> Self:
         """The model in which `P[state][action]` lists `(probability, next_state, reward, terminated)`."""
         pairs, n_actions = _outcome_lists(P)
-        outcomes = list(chain.from_iterable(pairs))
-        try:
-            if set(map(len, outcomes)) - {4}:
-                raise ValueError("one has another length")
-            table = np.fromiter(chain.from_iterable(outcomes), np.float64, 4 * len(outcomes)).reshape(-1, 4)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise ValueError(
-                f"Each outcome in P must be (probability, next_state, reward, terminated): {error}."
-            ) from None
-        possible = table[:, 0] != 0
-        offsets = np.cumsum([0, *map(len, pairs)])
-        offsets = np.concatenate([[0], np.cumsum(possible)])[offsets]
         initial = np.asarray(initial_state_distrib, dtype=np.float64)
-        return cls(n_actions, np.arange(len(P)), initial, offsets, *table[possible].T)
+        return cls(n_actions, np.arange(len(P)), initial, *outcome_arrays(pairs))
 
     def __post_init__(self) -> None:
         self._check_layout()
         self._store("offsets", self.offsets, np.int64)
-        totals = np.bincount(self.pair, self.probability, len(self.offsets) - 1)
-        self._check_outcomes(totals)
+        totals = self._totals()
+        error = max(totals.max() - 1, 1 - totals.min())
+        self._check_outcomes(totals, error)
         self._store("observation", self.observation, np.int64)
         self._store("initial", self.initial / self.initial.sum(), np.float64)
-        self._store("probability", self.probability / totals[self.pair], np.float64)
+        scaled = self.probability if error <= _ROUNDING else read_only(self.probability / totals[self.pair])
+        self._store("probability", scaled, np.float64)
         self._store("next_state", self.next_state, np.int64)
         self._store("reward", self.reward, np.float64)
         self._store("terminated", self.terminated, np.bool_)
@@ -102,8 +110,20 @@ class Model:
         # Copies go through the constructor too, which makes their arrays read-only again.
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
     def _store(self, name: str, values: NDArray[Any], dtype: type) -> None:
-        object.__setattr__(self, name, _read_only(np.array(values, dtype=dtype, order="C")))
+        if values.flags.writeable or not values.flags.owndata:
+            values = np.array(values, dtype=dtype, order="C")
+        object.__setattr__(self, name, read_only(np.asarray(values, dtype=dtype, order="C")))
+
+    def _totals(self) -> NDArray[Any]:
+        """The sum of each pair's probabilities."""
+        from_here, up_to = self.offsets[:-1], self.offsets[1:]
+        if (from_here == up_to).any():  # reduceat cannot sum nothing
+            return np.bincount(self.pair, self.probability, len(from_here))
+        return np.asarray(np.add.reduceat(self.probability, from_here, dtype=np.float64))
 
     def _check_layout(self) -> None:
         if self.n_actions < 1 or self.observation.ndim != 1 or not np.all(self.observation >= 0):
@@ -125,34 +145,51 @@ class Model:
         if (
             offsets.shape != (self.n_states * self.n_actions + 1,)
             or offsets[0]
-            or np.any(np.diff(offsets) < 0)
+            or np.any(offsets[1:] < offsets[:-1])
         ):
             raise ValueError("offsets must rise from 0, with an entry for each pair and one more.")
         columns = (self.probability, self.next_state, self.reward, self.terminated)
         if any(column.shape != (offsets[-1],) for column in columns):
             raise ValueError(f"Each outcome array must have the {offsets[-1]} entries that offsets ends on.")
 
-    def _check_outcomes(self, totals: NDArray[Any]) -> None:
-        def require(
-            valid: NDArray[np.bool_], values: NDArray[Any], fault: str, pairs: Any = self.pair
-        ) -> None:
-            if not valid.all():
-                first = valid.argmin()
-                state, action = divmod(pairs[first], self.n_actions)
-                raise ValueError(f"State {state}, action {action}: {fault.format(f'{values[first]:.9g}')}.")
+    def _check_outcomes(self, totals: NDArray[Any], error: float) -> None:
+        def refuse(valid: NDArray[np.bool_], values: NDArray[Any], fault: str) -> NoReturn:
+            first = int(valid.argmin())
+            pair = first if values is totals else int(self.pair[first])
+            raise BadOutcome(*divmod(pair, self.n_actions), fault.format(f"{values[first]:.9g}"))
 
-        following, ends = self.next_state, self.terminated
-        require(self.probability > 0, self.probability, "{} is not a probability")
-        require(
-            abs(totals - 1) <= SUM_TOLERANCE, totals, "probabilities sum to {}, not 1", range(len(totals))
-        )
-        is_state = (following >= 0) & (following < self.n_states) & (following == np.floor(following))
-        require(is_state, following, f"next state {{}} is not an integer from 0 to {self.n_states - 1}")
-        require(abs(self.reward) <= MAX_REWARD, self.reward, f"reward {{}} is not within ±{MAX_REWARD:g}")
-        require((ends == 0) | (ends == 1), ends, "terminated is {}, not True or False")
+        # Extremes are tested first, since finding them makes no array of a large model's size.
+        following, reward, ends, last = self.next_state, self.reward, self.terminated, self.n_states - 1
+        if not self.probability.min(initial=1) > 0:
+            refuse(self.probability > 0, self.probability, "{} is not a probability")
+        if not error <= SUM_TOLERANCE:
+            refuse(abs(totals - 1) <= SUM_TOLERANCE, totals, "probabilities sum to {}, not 1")
+        is_whole = following.dtype.kind in "iu" or (following == np.floor(following)).all()
+        if not (is_whole and following.min() >= 0 and following.max() <= last):
+            is_state = (following >= 0) & (following <= last) & (following == np.floor(following))
+            refuse(is_state, following, f"next state {{}} is not an integer from 0 to {last}")
+        if not -MAX_REWARD <= float(reward.min()) <= float(reward.max()) <= MAX_REWARD:
+            refuse(abs(reward) <= MAX_REWARD, reward, f"reward {{}} is not within ±{MAX_REWARD:g}")
+        if ends.dtype != bool and not (is_flag := (ends == 0) | (ends == 1)).all():
+            refuse(is_flag, ends, "terminated is {}, not True or False")
 
 
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+def outcome_arrays(pairs: Sequence[Sequence[Any]]) -> tuple[Any, Any, Any, Any, Any]:
+    """A model's `offsets` and four outcome arrays, from a list of outcomes for each pair."""
+    outcomes = list(chain.from_iterable(pairs))
+    try:
+        if set(map(len, outcomes)) - {4}:
+            raise ValueError("one has another length")
+        table = np.fromiter(chain.from_iterable(outcomes), np.float64, 4 * len(outcomes)).reshape(-1, 4)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{OUTCOME_FORMAT}: {error}.") from None
+    possible = table[:, 0] != 0
+    offsets = np.concatenate([[0], np.cumsum(possible)])[np.cumsum([0, *map(len, pairs)])]
+    return offsets, *table[possible].T
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """The same array, which can no longer be written to."""
     array.flags.writeable = False
     return array
 

@@ -13,13 +13,18 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from gym_mc import FiniteMDPEnv
 
-IDS = ["BlackjackInfinite-v0", "KArmedBandit-v0"]
+TEXTBOOK = ["Gambler-v0", "GridWorld-v0", "Racetrack-v0", "RandomWalk-v0"]
+IDS = ["BlackjackInfinite-v0", "KArmedBandit-v0", *TEXTBOOK]
 MAKERS = {
     "blackjack": lambda: gym.make(IDS[0]),
     "blackjack tuples": lambda: gym.make(IDS[0], observation="tuple", auto_hit=False),
     "bandit": lambda: gym.make(IDS[1]),
     "long bandit": lambda: gym.make(IDS[1], rewards="bernoulli", horizon=5),
     "table": lambda: FiniteMDPEnv([[[(0.5, 1, 1, False), (0.5, 0, 2, True)]] * 2] * 2, [0.5, 0.5]),
+    "gambler": lambda: gym.make("Gambler-v0", goal=10),
+    "grid": lambda: gym.make("GridWorld-v0", layout="S.\n.G", slip=0.2),
+    "racetrack": lambda: gym.make("Racetrack-v0", track="..F\nSS#"),
+    "walk": lambda: gym.make("RandomWalk-v0"),
 }
 
 
@@ -31,7 +36,7 @@ def env(request):
 def play(env, steps=60):
     history = []
     for step in range(steps):
-        history.append(env.step(step % 2))
+        history.append(env.step(step % env.action_space.n))
         if history[-1][2]:
             history.append(env.reset())
     return tuple(history)
@@ -47,7 +52,7 @@ def test_importing_registers_and_loads_nothing_heavy():
 
 
 def test_gymnasium_checker_gives_no_warning(env, recwarn):
-    check_env(env, skip_render_check=env.spec is None)
+    check_env(env)
     assert not recwarn.list
 
 
@@ -59,18 +64,18 @@ def test_sb3_checker_gives_no_warning(env_id, recwarn):
     assert not recwarn.list
 
 
+SB3_SETTINGS = {
+    "PPO": {"n_steps": 64, "n_epochs": 1},
+    "A2C": {},
+    "DQN": {"learning_starts": 32, "buffer_size": 99},
+}
+
+
 @pytest.mark.parametrize("env_id", IDS)
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        ("PPO", {"n_steps": 64, "n_epochs": 1}),
-        ("A2C", {}),
-        ("DQN", {"learning_starts": 32, "buffer_size": 99}),
-    ],
-)
-def test_sb3_trains_without_wrappers(env_id, name, settings):
+@pytest.mark.parametrize("name", SB3_SETTINGS)
+def test_sb3_trains_without_wrappers(env_id, name):
     algorithm = getattr(pytest.importorskip("stable_baselines3"), name)
-    model = algorithm("MlpPolicy", env_id, seed=0, device="cpu", **settings)
+    model = algorithm("MlpPolicy", env_id, seed=0, device="cpu", **SB3_SETTINGS[name])
     before = model.policy.parameters_to_vector()
     model.learn(64)
     assert np.any(model.policy.parameters_to_vector() != before)
@@ -96,7 +101,7 @@ def test_stepping_outside_an_episode_is_refused(env):
     with pytest.raises(ResetNeeded):
         env.step(0)
     env.reset(seed=0)
-    while not env.step(0)[2]:
+    while not env.step(env.action_space.sample())[2]:
         pass
     with pytest.raises(ResetNeeded, match="call reset"):
         env.step(0)
@@ -117,9 +122,11 @@ def test_bad_input_is_refused_and_changes_nothing(env):
 
 @pytest.mark.parametrize("action", [np.int8(1), np.array(1), True, np.True_])
 def test_actions_may_be_any_kind_of_integer(env, action):
+    if env.action_space.n == 1:
+        action = action ^ action
     env.reset(seed=5)
     twin = copy.deepcopy(env)
-    assert data_equivalence(env.step(action), twin.step(1), exact=True)
+    assert data_equivalence(env.step(action), twin.step(int(action)), exact=True)
 
 
 def test_reset_and_step_give_the_same_info_keys(env):
@@ -134,6 +141,7 @@ def test_rendering_is_repeatable_and_leaves_play_alone(env_id, mode):
         each.reset(seed=6)
     frame = env.render()
     assert np.array_equal(frame, env.render())
-    assert env.step(0)[1] == plain.step(0)[1]
+    action = {"Racetrack-v0": 8}.get(env_id, 0)  # one that changes the picture
+    assert env.step(action)[1] == plain.step(action)[1]
     assert not np.array_equal(frame, env.render())
     assert data_equivalence((env.reset(), play(env)), (plain.reset(), play(plain)), exact=True)
