@@ -22,6 +22,8 @@ def policy_table(
     actions: Indexer,
     states: Indices | None = None,
     legal: Flags | None = None,
+    *,
+    keep_illegal: bool = False,
 ) -> NDArray[np.float64]:
     """The probability that a policy takes each action, with a row for each of `states`.
 
@@ -34,6 +36,7 @@ def policy_table(
         states: The numbers of the observations to ask about. By default, all.
         legal: For each of `states`, which actions are allowed. The probabilities of those are scaled to sum
             to 1, and a `predict` that takes `action_masks` is given them.
+        keep_illegal: Where the policy takes only illegal actions, keep its answer instead of raising.
 
     Raises:
         ValueError: If an answer is no legal action and no probabilities. It names the observation.
@@ -60,7 +63,7 @@ def policy_table(
             fault = "include a negative one" if table[row].min() < 0 else f"sum to {totals[row]:.9g}, not 1"
         raise _bad_answer(observations, states[row], f"the probabilities {table[row]} {fault}")
     if legal is not None:
-        table *= legal
+        table *= legal | (keep_illegal & ~(table * legal).any(axis=1, keepdims=True))
         totals = table.sum(axis=1)
         if not totals.all():
             raise no_legal_action(observations, states[totals.argmin()])
