@@ -1,21 +1,28 @@
 """How code gets compiled: small `inline` functions, joined into a `Kernel` that Python calls.
 
 Compiled code allocates nothing and checks no index. Callers pass in the outputs and check the inputs.
+All that leans on Numba's private parts is in this file.
 """
 
-import hashlib
-import inspect
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+import linecache
+import operator
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, types
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError
+from numba.core.types import containers
 from numba.extending import intrinsic, register_jitable
+
+from gym_mc.digest import digest, ingredients
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,9 +31,23 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _OWN_PACKAGES = ("gym_mc.", "mc_agents.")
 
 
+class CompileError(TypeError):
+    """A function cannot be compiled. The message says which, where and why."""
+
+
 def inline(function: Function) -> Function:
     """Let compiled code call this function."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def outline(function: Function) -> Function:
+    """Like `inline`, for a long or rarely called function that would crowd a hot loop."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def pasted(function: Function) -> Function:
+    """Like `inline`, for a function that returns a record inside a tuple, which a call cannot do."""
+    return cast(Function, register_jitable(inline="always", **_OPTIONS)(function))
 
 
 def _prefetch(context: Any, address: Any) -> Any:
@@ -36,11 +57,51 @@ def _prefetch(context: Any, address: Any) -> Any:
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(hint, [builder.inttoptr(arguments[0], pointer), flag(0), flag(3), flag(1)])
 
-    return numba.void(numba.intp), generate
+    return types.void(types.intp), generate
+
+
+def _high_product(context: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, factors: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(factor, wide) for factor in factors))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), generate
+
+
+def _rows_of(context: Any, arrays: Any, index: Any) -> Any:
+    rows = [array.copy(ndim=array.ndim - 1) for array in arrays]
+    result = containers.BaseTuple.from_types(rows, getattr(arrays, "instance_class", None))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = (
+            context.get_function(operator.getitem, row(array, types.intp))(builder, (value, arguments[1]))
+            for row, array, value in zip(
+                rows, arrays, cgutils.unpack_tuple(builder, arguments[0]), strict=True
+            )
+        )
+        return context.make_tuple(builder, result, list(values))
+
+    return result(arrays, types.intp), generate
+
+
+def _zero(context: Any, arrays: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for kind, value in zip(arrays, cgutils.unpack_tuple(builder, arguments[0]), strict=True):
+            array = context.make_array(kind)(context, builder, value)
+            cgutils.memset(builder, array.data, builder.mul(array.nitems, array.itemsize), 0)
+
+    return types.void(arrays), generate
 
 
 # prefetch(address) asks for memory that will be read soon. Any address is safe.
 prefetch = intrinsic(_prefetch)
+# high_product(a, b) is a * b // 2**64, for unsigned integers.
+high_product = intrinsic(_high_product)
+# rows_of(arrays, i) is a named tuple like `arrays`, with row i of each.
+rows_of = intrinsic(_rows_of)
+# zero(arrays) fills each contiguous array of a tuple with zeros.
+zero = intrinsic(_zero)
 
 
 class Kernel:
@@ -66,47 +127,93 @@ class Kernel:
         """
         signature = tuple(map(numba.typeof, examples))
         if signature not in self._compiled:
-            self._compiled.setdefault(signature, self._compile(signature))
+            with _compiling():
+                self._compiled.setdefault(signature, self._compile(signature))
         return self._compiled[signature][1]
 
     def _compile(self, signature: tuple[Any, ...]) -> tuple[Any, Callable[..., Any]]:
         source = self._function
         function = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
-        parts = _ingredients(source)
+        parts = ingredients(source)
+        name = digest(
+            [*parts, repr((_spelt_out(signature), _OPTIONS, self._nogil, numba.config.BOUNDSCHECK))]
+        )
         # Numba misses edits to callees, and two processes saving variants of one function can swap their
-        # files. A name of its own for each variant of each version of the source rules out both.
-        digest = hashlib.sha256(repr([*map(_identity, parts), *map(str, signature)]).encode()).hexdigest()
-        function.__qualname__ = f"{source.__name__}_{digest[:20]}"
+        # files. A name of its own for each variant of each version of the code rules out both.
+        function.__qualname__ = f"{source.__name__}_{name}"
         dispatcher = numba.njit(nogil=self._nogil, **_OPTIONS)(function)
-        if all(part.__module__.startswith(_OWN_PACKAGES) for part in parts if inspect.isfunction(part)):
+        if name is not None:
             with suppress(RuntimeError):  # there is no folder to write to
-                dispatcher.enable_caching()
-        with suppress(OSError):  # the disk is full; the second call finds the code in memory
-            dispatcher.compile(signature)
-        return dispatcher, dispatcher.compile(signature)
+                dispatcher._cache = _DiskCache(function)
+        try:
+            return dispatcher, dispatcher.compile(signature)
+        except NumbaError as error:
+            if explanation := _explain(str(error), parts):
+                raise CompileError(explanation) from None
+            raise
 
 
-def _ingredients(function: FunctionType) -> list[Any]:
-    """The function, and every function and constant that it names, however deep."""
-    parts: list[Any] = [function]
-    for part in parts:  # the list grows as it is read
-        if isinstance(part, FunctionType):
-            named = inspect.getclosurevars(part)
-            for _, value in sorted({**named.globals, **named.nonlocals}.items()):
-                value = getattr(value, "py_func", value)
-                if isinstance(value, int | float | None) or (
-                    inspect.isfunction(value) and value not in parts
-                ):
-                    parts.append(value)
-    return parts
+def _spelt_out(kinds: Any) -> list[Any]:
+    """Types as text, with the names of tuples' fields, which Numba's own text leaves out."""
+    return [
+        (getattr(kind, "fields", ()), _spelt_out(kind))
+        if isinstance(kind, containers.BaseTuple)
+        else str(kind)
+        for kind in kinds
+    ]
 
 
-def _identity(part: Any) -> str:
-    if inspect.isfunction(part) and part.__module__.startswith(_OWN_PACKAGES):
-        return f"{part.__qualname__} {_file_digest(part.__code__.co_filename)}"
-    return repr(part)
+class _DiskCache(FunctionCache):  # type: ignore[misc]
+    """A cache whose failures cost only the time to compile again."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return codegen.magic_tuple()  # the processor; the function's name says all else
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(Exception):  # a full disk, or a damaged index that could not be flushed
+            super().save_overload(signature, code)
 
 
-@cache
-def _file_digest(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Set NUMBA_DISABLE_JIT aside: records and intrinsics mean nothing to the interpreter."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
+def _explain(report: str, parts: list[Any]) -> str | None:
+    """The line of a user's function that Numba's report comes down to, and the reason that it gives."""
+    functions = [
+        part
+        for part in parts
+        if isinstance(part, FunctionType) and not part.__module__.startswith(_OWN_PACKAGES)
+    ]
+    report = re.sub(r"\x1b\[\d+m", "", report)
+    # The report nests, with the innermost call first.
+    for place in re.finditer(r'(?:File "|at )([^"\n]+?)(?:", line | \()(\d+)', report):
+        for function in functions:
+            code, line = function.__code__, int(place[2])
+            if Path(code.co_filename).name == Path(place[1]).name and line in (
+                n for *_, n in code.co_lines()
+            ):
+                reason = re.split(r"Failed in nopython mode pipeline.*\n", report[: place.start()])[-1]
+                reason = " ".join(re.split(r"There are \d+ candidate|During: |File \"", reason)[0].split())
+                reason = re.sub(r"Learner\(.*\)|Record\(.*?\)", "...", reason)[:300]
+                text = linecache.getline(code.co_filename, line).strip()
+                return (
+                    f"{function.__name__} cannot be compiled, at line {line} of {code.co_filename}:\n"
+                    f"    {text}\n{reason}"
+                )
+    return None

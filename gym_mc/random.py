@@ -5,35 +5,30 @@ state is one integer, so it is trivial to save. The algorithm is Wang Yi's wyran
 """
 
 import math
+import zlib
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from gym_mc.jit import inline
+from gym_mc.jit import high_product, inline
 
 Rng = NDArray[np.uint64]
 
 
-def new_rng(seed: int | np.random.SeedSequence | np.random.Generator | None) -> Rng:
-    """A generator for the functions of this module. A NumPy `Generator` given as the seed advances."""
-    return np.asarray(np.random.default_rng(seed).bit_generator.random_raw(1))
+def new_rng(seed: int | np.random.SeedSequence | np.random.Generator | None, key: str = "") -> Rng:
+    """A generator for the functions of this module. A NumPy `Generator` given as the seed advances.
+
+    One seed gives unrelated streams under different keys, and none of them is an agent's.
+    """
+    entropy = np.random.default_rng(seed).bit_generator.random_raw()
+    return np.asarray(
+        np.random.SeedSequence([entropy, zlib.crc32(key.encode())]).generate_state(1, np.uint64), np.uint64
+    )
 
 
-def _high_product(context: Any, left: Any, right: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, factors: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(*(builder.zext(factor, wide) for factor in factors))
-        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
-
-    return types.uint64(types.uint64, types.uint64), generate
-
-
-# scale(bits, n) is bits * n // 2**64: it turns random bits into a number below n.
-scale = intrinsic(_high_product)
+# scale(bits, n) turns random bits into a number below n.
+scale = high_product
 
 
 @inline

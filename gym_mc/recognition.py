@@ -1,16 +1,17 @@
 """Recognise the environments whose model tells all that `step` would do."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 from gymnasium.envs.toy_text import BlackjackEnv, CliffWalkingEnv, FrozenLakeEnv, TaxiEnv, blackjack
 from gymnasium.wrappers import (
     OrderEnforcing,
@@ -21,27 +22,28 @@ from gymnasium.wrappers import (
     TimeLimit,
 )
 
-from gym_mc.envs.bandit import KArmedBanditEnv
-from gym_mc.envs.base import WorldEnv
-from gym_mc.envs.blackjack import BlackjackInfiniteEnv
+from gym_mc.envs.base import NoModel, WorldEnv
 from gym_mc.envs.blackjack.model import model_for
 from gym_mc.envs.blackjack.rules import OBSERVATION_SIZES, RANK_NAMES, RANK_VALUES, Rules
-from gym_mc.envs.finite_mdp import FiniteMDPEnv
 from gym_mc.model import Model
-from gym_mc.spaces import indexer_for
+from gym_mc.spaces import extent, indexer_for
 from gym_mc.worlds.base import World
 
 Env = gym.Env[Any, Any]
 
-_OURS = (BlackjackInfiniteEnv, KArmedBanditEnv, FiniteMDPEnv)
-_KNOWN = (*_OURS, BlackjackEnv, FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
+_GYMNASIUM = (BlackjackEnv, FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
 _TRANSPARENT = (PassiveEnvChecker, OrderEnforcing, TimeLimit)
 _RECORDERS = (RecordEpisodeStatistics, RecordVideo, RenderCollection)
 # By name, because importing it would load torch.
 _SB3_MONITOR = ("stable_baselines3.common.monitor", "Monitor")
 
+# What a subclass may define without changing how an episode goes.
+_HARMLESS = frozenset({"__init__", "render", "close", "metadata", "_abc_impl"})
+_ADVICE = "gym_mc.tabulate(env) can work out a model."
+
 # For each toy_text environment: its P and initial distribution when last seen, and their model.
 _table_models: WeakKeyDictionary[Env, tuple[Any, bytes, Model]] = WeakKeyDictionary()
+_masked_models: WeakKeyDictionary[Model, Model] = WeakKeyDictionary()
 
 
 class UnknownEnvironment(ValueError):
@@ -55,17 +57,19 @@ class RecognisedEnv:
     Attributes:
         env: The environment without its wrappers.
         time_limit: The smallest `TimeLimit` around it, or None.
+        recorders: The wrappers around it that only record.
     """
 
     env: Any
     time_limit: int | None
-    _model: Model | None
+    recorders: tuple[Any, ...]
+    _model: Model | str
 
     @property
     def model(self) -> Model:
         """Its outcomes: the same object for as long as the environment is unchanged."""
-        if self._model is None:
-            raise UnknownEnvironment("A bandit has no table of outcomes: read its attributes instead.")
+        if isinstance(self._model, str):
+            raise UnknownEnvironment(self._model)
         return self._model
 
     def world(self) -> World:
@@ -77,7 +81,7 @@ class RecognisedEnv:
     def reset_to(self, wrapped_env: Env, observation: Any) -> tuple[Any, dict[str, Any]]:
         """Reset through the wrappers and start in `observation`. Returns what `reset` does."""
         env = self.env
-        if type(env) in _OURS:
+        if isinstance(env, WorldEnv):
             return wrapped_env.reset(options={"state": observation})
         if type(env) is BlackjackEnv:
             dealer_card, player_cards = _gymnasium_rules(env).starting_cards(observation)
@@ -93,105 +97,121 @@ class RecognisedEnv:
         return state, info
 
 
-def time_limit(env: Env) -> int | None:
-    """The smallest `TimeLimit` among any environment's wrappers. `env.spec` misreports nested ones."""
-    limits = [layer._max_episode_steps for layer in _layers(env) if isinstance(layer, TimeLimit)]
-    return min(limits, default=None)
-
-
-def recognise(env: Env, *, through_recorders: bool = False) -> RecognisedEnv:
-    """Identify an environment, if nothing in or around it could depart from its model.
-
-    Args:
-        env: An environment with its wrappers.
-        through_recorders: Also pass wrappers that only record, such as Stable-Baselines3's `Monitor`.
-
-    Raises:
-        UnknownEnvironment: With the reason.
-    """
-    *wrappers, core = _layers(env)
-    if type(core) not in _KNOWN:
-        raise UnknownEnvironment(
-            f"{type(core).__name__} has no known model. Those known, without subclasses, are "
-            f"{', '.join(cls.__name__ for cls in _KNOWN)}."
-        )
-    for wrapper in wrappers:
-        cls = type(wrapper)
-        records = cls in _RECORDERS or (cls.__module__, cls.__qualname__) == _SB3_MONITOR
-        if cls not in _TRANSPARENT and not (records and through_recorders):
-            effect = "records every step" if records else "may change what the environment does"
-            raise UnknownEnvironment(f"The wrapper {cls.__name__} {effect}.")
-    for layer in (*wrappers, core):
-        _require_unpatched(layer)
-    if core.render_mode == "human":
-        raise UnknownEnvironment("The environment shows every step, with render_mode='human'.")
-    try:
-        model = _model_of(core)
-    except ValueError as error:
-        raise UnknownEnvironment(f"{type(core).__name__} has no usable model. {error}") from None
-    _require_own_spaces(env, core, model)
-    return RecognisedEnv(core, time_limit(env), model)
-
-
-def _layers(env: Any) -> Iterator[Any]:
+def layers(env: Any) -> Iterator[Any]:
+    """The wrappers from the outside in, and last the environment itself."""
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
     yield env
 
 
-def _require_unpatched(layer: Env) -> None:
-    for name in ("step", "reset"):
-        patched = name in vars(layer)
-        for cls in type(layer).__mro__:
-            if (method := vars(cls).get(name)) is not None:
-                # A function's code and globals say where it was written, even after functools.wraps.
-                patched |= (
-                    type(method) is not FunctionType
-                    or method.__code__.co_qualname != f"{cls.__qualname__}.{name}"
-                    or method.__globals__.get("__name__") != cls.__module__
-                )
-        if patched:
-            raise UnknownEnvironment(f"{type(layer).__name__}.{name} has been replaced.")
+def time_limit(env: Env) -> int | None:
+    """The smallest `TimeLimit` among any environment's wrappers. `env.spec` misreports nested ones."""
+    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+    return min(limits, default=None)
 
 
-def _require_own_spaces(env: Env, core: Env, model: Model | None) -> None:
-    """Tables are sized by the spaces and indexed by the model, so the two must agree."""
-    if isinstance(core, KArmedBanditEnv):
-        expected = [1], [core.k]
-    elif isinstance(core, BlackjackInfiniteEnv | BlackjackEnv):
-        expected = list(OBSERVATION_SIZES), [2]
-    else:
-        assert model is not None
-        expected = [model.n_states], [model.n_actions]
-    if (_sizes(env.observation_space), _sizes(env.action_space)) != expected:
+def is_monitor(wrapper: Any) -> bool:
+    """Whether this is Stable-Baselines3's `Monitor`."""
+    return (type(wrapper).__module__, type(wrapper).__qualname__) == _SB3_MONITOR
+
+
+def recognise(env: Env, *, through_recorders: bool = False, use_action_mask: bool = False) -> RecognisedEnv:
+    """Identify an environment, if nothing in or around it could depart from its model.
+
+    Args:
+        env: An environment with its wrappers.
+        through_recorders: Also pass wrappers that only record, such as Stable-Baselines3's `Monitor`.
+        use_action_mask: Make the mask of Gymnasium's Taxi, which is only advice, part of its model.
+
+    Raises:
+        UnknownEnvironment: With the reason.
+    """
+    *wrappers, core = layers(env)
+    if type(core) not in _GYMNASIUM and (not isinstance(core, WorldEnv) or _overrides_play(type(core))):
+        raise UnknownEnvironment(f"{type(core).__name__} has no known model. {_ADVICE}")
+    recorders = tuple(each for each in wrappers if type(each) in _RECORDERS or is_monitor(each))
+    if recorders and not through_recorders:
+        raise UnknownEnvironment(f"The wrapper {type(recorders[0]).__name__} records every step.")
+    if others := [each for each in wrappers if type(each) not in _TRANSPARENT and each not in recorders]:
+        raise UnknownEnvironment(
+            f"The wrapper {type(others[0]).__name__} may change what the environment does. {_ADVICE}"
+        )
+    for layer in (*wrappers, core):
+        _require_unpatched(layer)
+    if core.render_mode == "human":
+        raise UnknownEnvironment("The environment shows every step, with render_mode='human'.")
+    model: Model | str
+    try:
+        model = _model_of(core, use_action_mask)
+    except NoModel as reason:
+        model = str(reason)
+    except ValueError as error:
+        raise UnknownEnvironment(f"{type(core).__name__} has no usable model. {error}") from None
+    # Tables are sized by the spaces and indexed by the model, so the two must agree.
+    if (extent(env.observation_space), extent(env.action_space)) != _extents_of(core, model):
         raise UnknownEnvironment(f"The spaces of {type(core).__name__} do not match its model.")
+    return RecognisedEnv(core, time_limit(env), recorders, model)
 
 
-def _sizes(space: spaces.Space[Any]) -> list[int]:
-    """The size of each component, or 0 for one that is not counted from zero."""
-    if isinstance(space, spaces.Tuple):
-        return [size for part in space.spaces for size in _sizes(part)]
-    if isinstance(space, spaces.MultiDiscrete) and not np.count_nonzero(space.start):
-        return list(space.nvec.tolist())
-    return [int(space.n) if isinstance(space, spaces.Discrete) and not space.start else 0]
+def _overrides_play(kind: type) -> bool:
+    """Whether a subclass of one of our environments replaces anything that an episode relies on."""
+    ours = [cls for cls in kind.__mro__ if cls.__module__.startswith("gym_mc.")]
+    relied_on = {"step", "reset", "np_random", "action_masks"}.union(*map(vars, ours)) - _HARMLESS
+    others = takewhile(lambda cls: cls not in ours, kind.__mro__)
+    return any(name in relied_on and not name.startswith("__") for cls in others for name in vars(cls))
 
 
-def _model_of(env: Any) -> Model | None:
-    if isinstance(env, KArmedBanditEnv):
-        env.check_settings()
-        return None
-    if isinstance(env, FiniteMDPEnv):
+def _is_original(function: Any, module: str, name: str) -> bool:
+    # A function's code and globals say where it was written, even after functools.wraps.
+    return (
+        type(function) is FunctionType
+        and function.__code__.co_qualname == name
+        and function.__globals__.get("__name__", "").startswith(module)
+    )
+
+
+def _require_unpatched(layer: Env) -> None:
+    for name in ("step", "reset", "_get_obs", "action_mask", "action_masks"):
+        owners = [cls for cls in type(layer).__mro__ if name in vars(cls)]
+        if name in vars(layer) or not all(
+            _is_original(vars(cls)[name], cls.__module__, f"{cls.__qualname__}.{name}") for cls in owners
+        ):
+            raise UnknownEnvironment(f"{type(layer).__name__}.{name} has been replaced. {_ADVICE}")
+    if type(layer) in _GYMNASIUM:  # their rules are partly functions beside the class, such as `is_bust`
+        for name, helper in vars(sys.modules[type(layer).__module__]).items():
+            if (
+                callable(helper)
+                and not isinstance(helper, type)
+                and not _is_original(helper, "gymnasium.", name)
+            ):
+                raise UnknownEnvironment(f"{type(layer).__module__}.{name} has been replaced. {_ADVICE}")
+
+
+def _extents_of(env: Any, model: Any) -> Any:
+    if isinstance(env, WorldEnv):
+        return env.model_extents
+    if isinstance(env, BlackjackEnv):
+        return [(0, size) for size in OBSERVATION_SIZES], (0, 2)
+    return (0, model.n_states), (0, model.n_actions)
+
+
+def _model_of(env: Any, use_action_mask: bool) -> Model:
+    if isinstance(env, WorldEnv):
         return env.model
-    if isinstance(env, BlackjackInfiniteEnv):
-        return model_for(env.rules)
     if isinstance(env, BlackjackEnv):
         if tuple(blackjack.deck) != RANK_VALUES:
-            raise ValueError("Its deck has been changed.")
+            raise ValueError(f"Its deck has been changed. {_ADVICE}")
         return model_for(_gymnasium_rules(env))
     if isinstance(env, TaxiEnv) and env.fickle_passenger:
-        raise ValueError("A fickle passenger changes destination in a way that P does not show.")
-    return _table_model(env)
+        raise ValueError(f"A fickle passenger changes destination in a way that P does not show. {_ADVICE}")
+    model = _table_model(env)
+    if use_action_mask and isinstance(env, TaxiEnv):
+        if model not in _masked_models:
+            legal = np.array([env.action_mask(state) for state in range(model.n_states)], bool)
+            _masked_models[model] = replace(model, legal=legal)
+        return _masked_models[model]
+    return model
 
 
 def _gymnasium_rules(env: BlackjackEnv) -> Rules:

@@ -221,9 +221,10 @@ class _Named(Indexer):
 
 
 def indexer_for(space: spaces.Space[Any]) -> Indexer:
-    """Number `Discrete`, `MultiDiscrete`, `MultiBinary`, `Labels`, or a `Tuple` or `Dict` of them.
+    """Number `Discrete`, `MultiDiscrete`, `MultiBinary`, `Labels` or a bounded `Box` of integers.
 
-    The first component is the most significant digit, as in `numpy.ravel_multi_index`.
+    A `Tuple` or `Dict` of them will do too. The first component is the most significant digit, as in
+    `numpy.ravel_multi_index`.
     """
     if isinstance(space, spaces.Discrete):
         return _Integers(space, space.start, space.n)
@@ -231,6 +232,8 @@ def indexer_for(space: spaces.Space[Any]) -> Indexer:
         return _Integers(space, space.start, space.nvec)
     if isinstance(space, spaces.MultiBinary):
         return _Integers(space, 0, np.full(space.shape, 2))
+    if isinstance(space, spaces.Box) and _is_whole(space):
+        return _Integers(space, space.low, space.high.astype(np.int64) - space.low + 1)
     if isinstance(space, spaces.Tuple | spaces.Dict):
         return _Product(space)
     if isinstance(space, Labels):
@@ -243,12 +246,31 @@ def indexer_for(space: spaces.Space[Any]) -> Indexer:
     raise ValueError(f"A table needs a finite space, and a {type(space).__name__} is not one: {advice}.")
 
 
+def _is_whole(box: spaces.Box) -> bool:
+    return box.dtype.kind in "iub" and box.is_bounded() and (box.high - box.low.astype(float)).max() < 2**62
+
+
+def extent(space: spaces.Space[Any]) -> Any:
+    """All that decides how a space is numbered, as a value that later edits to the space leave alone."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.start), int(space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        return "MultiDiscrete", space.start.tolist(), space.nvec.tolist()
+    if isinstance(space, spaces.Box):
+        return "Box", space.low.tolist(), space.high.tolist()
+    if isinstance(space, spaces.Tuple):
+        return [extent(part) for part in space.spaces]
+    if isinstance(space, spaces.Dict):
+        return [(key, extent(part)) for key, part in space.spaces.items()]
+    return type(space), space.labels if isinstance(space, Labels) else space.shape
+
+
 def table_indexers(
     observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
 ) -> tuple[Indexer, Indexer]:
     """The numberings of a table's rows and columns. Refuses spaces that no table can hold."""
-    if not isinstance(action_space, spaces.Discrete | Labels):
-        raise ValueError(f"Actions must be Discrete, not {action_space}.")
+    if isinstance(action_space, spaces.Box) and not _is_whole(action_space):
+        raise ValueError(f"Actions must be discrete, not {action_space}.")
     observations, actions = indexer_for(observation_space), indexer_for(action_space)
     if observations.size * actions.size > MAX_TABLE_CELLS:
         raise ValueError(

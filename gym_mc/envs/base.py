@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 
 from gym_mc.model import Model
+from gym_mc.spaces import extent
 from gym_mc.worlds.base import World
 
 
@@ -15,13 +16,14 @@ class NoModel(ValueError):
 class WorldEnv(gym.Env[Any, Any]):
     """An environment that can say all that its `reset` and `step` would do.
 
-    A subclass gives its `model`, or else a `world` of its own.
+    A subclass gives its `model`, or else a `world` of its own. If it forbids some actions it has
+    sb3-contrib's `action_masks()`, and agents obey that unasked.
     """
 
     def __init__(self, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
         self.observation_space, self.action_space = observation_space, action_space
         # The model numbers observations and actions by these, whatever is assigned later.
-        self.model_spaces = observation_space, action_space
+        self.model_extents = extent(observation_space), extent(action_space)
 
     @property
     def model(self) -> Model:

@@ -1,7 +1,7 @@
 """What the native vector environments share: one compiled loop over the copies, and autoreset."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,10 +13,12 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from gym_mc.checks import NO_EPISODE, checked_action, chosen_start, whole_number
-from gym_mc.jit import Kernel
+from gym_mc.envs.base import WorldEnv
+from gym_mc.jit import Kernel, inline
 from gym_mc.random import Rng, new_rng
-from gym_mc.spaces import Flags, Indices, indexer_for
+from gym_mc.spaces import Flags, Indices, extent, indexer_for
 from gym_mc.worlds.base import ANY_START
+from gym_mc.worlds.table import TABLE, TableSampler, table_world
 
 MAX_ENVS = 10_000_000
 _NO_FINAL = -1
@@ -34,7 +36,7 @@ def kernels_for(
     observe: Callable[[Any, int], int],
     transition: Callable[[Any, int, int, int, Rng], tuple[int, float, bool]],
 ) -> Kernels:
-    """Loops over the functions of `gym_mc.sampler`, but `transition` is also told which copy it steps."""
+    """Loops over the functions of a world, but `transition` is also told which copy it steps."""
 
     def reset(world: Any, rng: Rng, mask: Flags, starts: Indices, states: Indices, seen: Indices) -> None:
         for copy in range(len(states)):
@@ -112,7 +114,7 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
             raise ValueError('The native vector environment cannot render: pass vectorization_mode="sync".')
         self.num_envs = num_envs = whole_number("num_envs", num_envs, 1, MAX_ENVS)
         unlimited = max_episode_steps in (None, -1)  # as in gymnasium.make
-        self._time_limit = 2**62 if unlimited else whole_number("max_episode_steps", max_episode_steps, 1)
+        self.time_limit = None if unlimited else whole_number("max_episode_steps", max_episode_steps, 1)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {"render_modes": [], "autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = (
@@ -122,8 +124,9 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
         self.observation_space = batch_space(single.observation_space, num_envs)
         self.action_space = batch_space(single.action_space, num_envs)
 
-        self._single, self._world = single, world
-        self._n_actions = indexer_for(single.action_space).size
+        self.single, self._world = single, world
+        self._actions = indexer_for(single.action_space)
+        self._counts_from_zero = extent(single.action_space) == (0, self._actions.size)
         self._indexer = indexer_for(single.observation_space)
         self._can_start = np.isin(np.arange(self._indexer.size), start_observations)
         self._states, self._elapsed, self._seen, self._final = np.zeros((4, num_envs), np.int64)
@@ -131,17 +134,20 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
         self._rng: Rng | None = None
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Reset every copy, or those in `options["reset_mask"]`.
 
         `options["state"]` is an observation for them to start in, or a batch with one for every copy.
+        A list of seeds, one for each copy, seeds the stream that they share.
         """
         start = chosen_start(options, ("state", "reset_mask"))
         mask = self._checked_mask(options.get("reset_mask") if options else None)
         starts = np.full(self.num_envs, ANY_START) if start is None else self._checked_starts(start, mask)
+        seed = self._one_seed(seed)
         super().reset(seed=seed)
-        self._rng = new_rng(self.np_random)
+        if seed is not None or self._rng is None or mask.all():
+            self._rng = new_rng(self.np_random, "vector environment")
         self._kernels.reset(self._world, self._rng, mask, starts, self._states, self._seen)
         self._elapsed *= ~mask
         self._ended &= ~mask
@@ -152,7 +158,7 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
         mode, count = self.autoreset_mode, self.num_envs
         if self._rng is None or (mode is AutoresetMode.DISABLED and self._ended.any()):
             raise ResetNeeded(NO_EPISODE)
-        actions = np.asarray(actions)
+        actions = np.asarray(actions) if self._counts_from_zero else self._actions.indices(actions)
         if actions.shape != (count,) or actions.dtype.kind not in "iub":
             raise ValueError(
                 f"Actions must be {count} integers, not {actions.dtype} of shape {actions.shape}."
@@ -160,7 +166,7 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
         same_step = mode is AutoresetMode.SAME_STEP
         rewards, terminations, truncations = np.empty(count), np.empty(count, bool), np.empty(count, bool)
         arguments = (
-            *(self._world, self._rng, self._n_actions, self._time_limit, same_step),
+            *(self._world, self._rng, self._actions.size, self.time_limit or 2**62, same_step),
             *(self._states, self._elapsed, self._ended, self._seen, self._final),
             *(np.ascontiguousarray(actions, np.int64), rewards, terminations, truncations),
         )
@@ -168,7 +174,7 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
             self._compiled_step = self._kernels.step.typed_for(*arguments)
         if not self._compiled_step(*arguments):
             for extreme in (actions.min(), actions.max()):
-                checked_action(extreme.item(), self._n_actions)
+                checked_action(extreme.item(), self._actions.size)
         done = terminations | truncations if same_step else None
         info, final_info = self._step_infos(done)
         if done is not None and done.any():
@@ -201,6 +207,16 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
                 observation.flags.writeable = False  # it is handed out many times
         return np.fromiter([*each, None], dtype=object)
 
+    def _one_seed(self, seed: Any) -> Any:
+        if not np.ndim(seed):
+            return seed
+        if len(seed) != self.num_envs:
+            raise ValueError(
+                f"A list of seeds needs one for each of {self.num_envs} copies, not {len(seed)}."
+            )
+        given = [whole_number("seed", each, high=1e100) for each in seed if each is not None]
+        return int(np.random.SeedSequence(given).generate_state(1, np.uint64)[0]) if given else None
+
     def _checked_mask(self, mask: Any) -> Flags:
         mask = np.ones(self.num_envs, dtype=bool) if mask is None else np.array(mask)
         if mask.shape != (self.num_envs,) or mask.dtype != bool:
@@ -217,6 +233,66 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
         refused = mask & ~self._can_start[starts]
         if refused.any():
             observation = self._indexer.element(int(starts[refused.argmax()]))
-            self._single.reset(options={"state": observation})  # raises, with the reason
+            self.single.reset(options={"state": observation})  # raises, with the reason
             raise ValueError(f"Cannot start at {observation}.")
         return starts
+
+
+_table_step = TABLE.step
+
+
+@inline
+def _step_copy(
+    sampler: TableSampler, copy: int, state: int, action: int, rng: Rng
+) -> tuple[int, float, bool]:
+    return _table_step(sampler, state, action, rng)
+
+
+class TableVectorEnv(CompiledVectorEnv):
+    """Copies of any environment that has a model. If it has masks, they are in `info["action_mask"]`."""
+
+    _kernels = kernels_for(TABLE.reset, TABLE.observe, _step_copy)
+
+    def __init__(
+        self,
+        single: WorldEnv,
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        world = table_world(single.model)
+        starts = world.decision_observations
+        super().__init__(single, world.data, starts, num_envs, max_episode_steps, autoreset_mode)
+        self._legal_by_state, self._legal_by_observation = single.model.legal, world.legal
+        self._every_observation = self._indexer.elements(np.arange(single.model.observation.max() + 1))
+
+    @property
+    def start_states(self) -> list[Any]:
+        """The observations in which an episode can call for an action, which exploring starts cover."""
+        return [self._indexer.element(index) for index in np.flatnonzero(self._can_start).tolist()]
+
+    def _batch(self, seen: Indices) -> Any:
+        return _take(self._every_observation, seen)
+
+    def _begin(self, mask: Flags, *, seeded: bool) -> dict[str, Any]:
+        return _mask_info(self._legal_by_state, self._states, mask)
+
+    def _step_infos(self, restarted: Flags | None) -> tuple[dict[str, Any], dict[str, Any]]:
+        if self._legal_by_state is None:
+            return {}, {}
+        final = {} if restarted is None else _mask_info(self._legal_by_observation, self._final, restarted)
+        return _mask_info(self._legal_by_state, self._states, np.ones(self.num_envs, bool)), final
+
+
+def _mask_info(legal: Flags | None, rows: Indices, given: Flags) -> dict[str, Any]:
+    if legal is None:
+        return {}
+    return {"action_mask": legal.take(rows, axis=0).view(np.int8), "_action_mask": given.copy()}
+
+
+def _take(batch: Any, rows: Indices) -> Any:
+    if isinstance(batch, np.ndarray):
+        return batch.take(rows, axis=0)
+    if isinstance(batch, dict):
+        return {key: _take(part, rows) for key, part in batch.items()}
+    return tuple([_take(part, rows) for part in batch])

@@ -23,6 +23,8 @@ class Dynamics(NamedTuple):
         legal: `(data, state, action) -> bool`, only if states that look alike can allow different actions.
         reset_is_pure: Whether `reset` neither reads nor writes anything that play changes, so that a start
             may be drawn ahead of time.
+        features: `(data, state, out)`, if the observation is a row of numbers. It fills `out`, and `observe`
+            gives 0.
     """
 
     reset: Callable[[Any, int, Any], int]
@@ -30,6 +32,7 @@ class Dynamics(NamedTuple):
     observe: Callable[[Any, int], int]
     legal: Callable[[Any, int, int], bool] | None = None
     reset_is_pure: bool = True
+    features: Callable[[Any, int, Any], None] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
+import numpy as np
 import pytest
 
 import gym_mc
+from gym_mc.digest import digest, ingredients
 
 PROBE = """
 import numpy as np
@@ -20,7 +23,8 @@ from gym_mc.random import uniform
 def draw(rng, offset):
     return uniform(rng) + offset
 
-def main(offset):
+def main(offset, edit=lambda: None):
+    edit()
     value = draw(np.zeros(1, np.uint64), offset)
     [(dispatcher, _)] = draw._compiled.values()
     print(value, sum(dispatcher.stats.cache_hits.values()))
@@ -36,13 +40,13 @@ def package(tmp_path):
     return copy
 
 
-def start(package, offset=0, home=None, **options):
+def start(package, offset=0, home=None, variables=None, **options):
     home = str(home or package.parent)
     env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
     return subprocess.Popen(
         [sys.executable, "-B", "-c", f"from gym_mc import probe; probe.main({offset})"],
         cwd=package.parent,
-        env=env | {"HOME": home, "XDG_CACHE_HOME": home},
+        env=env | {"HOME": home, "XDG_CACHE_HOME": home} | (variables or {}),
         stdout=subprocess.PIPE,
         text=True,
         **options,
@@ -85,3 +89,43 @@ def test_a_full_disk_only_loses_the_cache(package):
 
     value, _ = finish(start(package, preexec_fn=limit_file_size))
     assert finish(start(package)) == (value, False)
+
+
+def test_an_edit_under_a_running_process_leaves_no_stale_code(package):
+    edit = "p.write_text(p.read_text().replace('* 2.0**-53', '* 2.0**-54'))"
+    value, _ = finish(start(package, f"0, lambda p=__import__('pathlib').Path('gym_mc/random.py'): {edit}"))
+    assert finish(start(package)) == (value / 2, False)
+
+
+def test_a_cut_off_cache_is_rebuilt_even_with_jit_disabled(package):
+    value, _ = finish(start(package))
+    for pattern in "*.nbi", "*.nbc":
+        [file] = (package / "__pycache__").glob(pattern)
+        file.write_bytes(file.read_bytes()[:50])
+        assert finish(start(package, variables={"NUMBA_DISABLE_JIT": "1"})) == (value, False)
+    assert finish(start(package)) == (value, True)
+
+
+def test_a_digest_follows_constants_wherever_they_are_kept():
+    def name(rate, table):
+        module = ModuleType("constants")
+        module.RATE = rate
+        return digest(ingredients(lambda: module.RATE * table[0]))
+
+    assert name(1, np.ones(2)) == name(1, np.ones(2))
+    assert (
+        len({name(1, np.ones(2)), name(2, np.ones(2)), name(1, np.zeros(2)), name(1, (1,)), name(1, (2,))})
+        == 5
+    )
+    assert name(1, object()) is None
+
+
+def test_a_function_whose_constant_has_changed_is_not_cached():
+    rate = 1
+
+    def rule():
+        return rate
+
+    assert digest(ingredients(rule))
+    rate = 2
+    assert digest(ingredients(rule)) is None

@@ -47,7 +47,31 @@ def test_the_smallest_time_limit_counts():
 
 
 class Variant(BlackjackInfiniteEnv):
-    pass
+    def _more_cards(self):
+        return bytes(8)
+
+
+class Preset(BlackjackInfiniteEnv):
+    def __init__(self):
+        super().__init__(natural=True)
+
+
+def test_a_subclass_that_only_chooses_arguments_keeps_its_model():
+    assert recognise(Preset()).model.reward.max() == 1.5
+
+
+@pytest.mark.parametrize("name", ["cmp", "draw_card", "is_bust", "sum_hand"])
+def test_a_patched_card_rule_is_noticed(monkeypatch, name):
+    env = gym.make("Blackjack-v1")
+    monkeypatch.setattr(blackjack, name, lambda *_: 1)
+    with pytest.raises(UnknownEnvironment, match=f"{name} has been replaced.*tabulate"):
+        recognise(env)
+
+
+def test_taxis_mask_joins_its_model_on_request():
+    env = gym.make("Taxi-v4")
+    assert recognise(env).model.legal is None
+    assert recognise(env, use_action_mask=True).model.legal[1].tolist() == list(env.unwrapped.action_mask(1))
 
 
 @pytest.mark.parametrize(

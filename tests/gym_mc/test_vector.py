@@ -162,3 +162,11 @@ def test_gymnasiums_wrappers_work(env_id, mode):
     assert [info["episode"]["r"] for info in infos] == rewards.clip(0, 0.5).tolist()
     if mode is AutoresetMode.SAME_STEP:
         assert infos[0]["final_obs"] in envs.single_observation_space
+
+
+def test_a_list_of_seeds_seeds_the_shared_stream():
+    envs = gym.make_vec(BLACKJACK, 20)
+    deals = [envs.reset(seed=list(range(first, first + 20)))[0].tolist() for first in (0, 0, 1)]
+    assert deals[0] == deals[1] != deals[2]
+    with pytest.raises(ValueError, match="one for each of 20"):
+        envs.reset(seed=[1, 2])

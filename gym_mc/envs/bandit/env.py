@@ -16,7 +16,8 @@ from gym_mc.checks import (
     chosen_start,
     whole_number,
 )
-from gym_mc.envs.base import WorldEnv
+from gym_mc.envs.base import NoModel, WorldEnv
+from gym_mc.model import Model
 from gym_mc.spaces import indexer_for
 from gym_mc.worlds.base import World
 
@@ -116,6 +117,11 @@ class KArmedBanditEnv(WorldEnv):
         self.drift = checked_scale("drift", self.drift)
         self.horizon = whole_number("horizon", self.horizon, 1)
         _checked_means(self._means, self.rewards)
+
+    @property
+    def model(self) -> Model:
+        self.check_settings()
+        raise NoModel("A bandit has no table of outcomes: read its attributes instead.")
 
     def world(self) -> World:
         """The arms, for compiled code. It shares `means`, so that their drift shows here too."""
