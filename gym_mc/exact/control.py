@@ -3,133 +3,189 @@
 Undiscounted, a policy that goes round in circles can tie with one that reaches the goal. So iteration starts
 from a policy that ends, and changes an action only for a strictly better one. If that ever closes a loop,
 the loop earns something on each round, and the optimal value is unbounded.
+
+Rounding error in a value is a small share of its stakes: the expected sum of the sizes of the rewards that
+it adds up. Each comparison allows for the stakes of its own two sides, and for no others.
 """
 
-import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
+from functools import cached_property
 
-from gym_mc.exact.linear import MAX_EXPECTED_STEPS, RESIDUAL, expected_sums, neighbourly_order
-from gym_mc.exact.process import Process
+import numpy as np
+
+from gym_mc.exact.chains import Loops
+from gym_mc.exact.ending import ending_policy, heading_for, self_contained, surely_ending
+from gym_mc.exact.linear import MAX_EXPECTED_STEPS, TIE, TINY, expected_sums, neighbourly_order
+from gym_mc.exact.process import STOP, Process
 from gym_mc.exact.solution import NeverEnds
-from gym_mc.exact.sweeps import STOP, TIE, improve
+from gym_mc.exact.views import Views
 from gym_mc.spaces import Flags, Floats, Indices
+
+# A model with fewer states is solved in less time than it takes to load compiled code.
+COMPILED_FROM = 900
+# Steps towards a time limit, and those steps times the number of transitions: some seconds of either.
+MAX_BACKUPS = 1_000_000
+MAX_BACKUP_WORK = 10_000_000_000
+_MAX_GREEDY_STEPS = 12
 
 
 def optimal_policy(process: Process, gamma: float) -> tuple[Indices, Floats]:
     """The best action in each state, and its value: minus infinity where every policy may lose for ever."""
-    every_pair = np.ones(process.reward.shape, dtype=bool)
+    legal, nowhere = process.legal, np.zeros(process.n_states, dtype=bool)
     if gamma < 1:
-        nowhere = np.zeros(process.n_states, dtype=bool)
-        return _iterate(process, gamma, process.reward.argmax(axis=1), every_pair, nowhere)
+        actions, worth = _Iteration(process, gamma, legal, nowhere).run(_hopeful_policy(process, gamma))
+        return actions, worth[:, 0]
 
     # Circling for ever without reward is worth 0, and may be best. It takes part as an action, STOP.
-    idle = _self_contained(process, (process.reward == 0) & ~process.can_end)
-    can_stop = np.asarray(idle.any(axis=1))
-    safe = _surely_ending(process, can_stop)
+    goes_on = legal & ~process.can_end
+    idle = stays = self_contained(process, goes_on & (process.reward == 0))
+    can_stop, has_fair_loops = np.asarray(idle.any(axis=1)), False
+    if (process.reward[goes_on] > 0).any():
+        # Let the player stop anywhere. That raises if a loop gains, and leaves fair loops' actions tied.
+        circling = _Iteration(process, gamma, goes_on, ~nowhere)
+        _, worth = circling.run(np.full(process.n_states, STOP))
+        stays = self_contained(process, circling.tied(worth))
+        has_fair_loops = bool(process.reward[stays].any())
+    safe = surely_ending(process, np.asarray(stays.any(axis=1)))
     doomed = ~safe.any(axis=1)
-    if doomed.any():  # raises if what cannot end gains for ever
-        _iterate(process, gamma, np.full(process.n_states, STOP), every_pair, np.ones_like(doomed))
     if process.initial[doomed].any():
         raise NeverEnds("Every policy never ends some episodes, so none has a finite return. Use gamma < 1.")
-    actions, values = _iterate(process, gamma, _ending_policy(process, safe, can_stop), safe, can_stop)
-    return np.where(actions == STOP, idle.argmax(axis=1), actions), np.where(doomed, -np.inf, values)
+    iteration = _Iteration(process, gamma, safe, can_stop)
+    actions, worth = iteration.run(ending_policy(process, safe, stays))
+    if has_fair_loops:
+        actions, worth = iteration.try_fair_loops(actions, worth)
+    stopping = np.where(doomed, legal.argmax(axis=1), idle.argmax(axis=1))
+    return np.where(actions == STOP, stopping, actions), np.where(doomed, -np.inf, worth[:, 0])
 
 
-def _iterate(
-    process: Process, gamma: float, actions: Indices, allowed: Flags, can_stop: Flags
-) -> tuple[Indices, Floats]:
-    order, _ = neighbourly_order(process.following(np.ones(process.reward.shape)).transitions)
-    matrix = process.transitions
-    table = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), gamma * matrix.data)
-    reward = np.where(allowed, process.reward, -np.inf)
-    values = _policy_values(process, actions, gamma, None)
-    while True:
-        better, hoped = actions.copy(), values.copy()
-        improve(*table, reward, can_stop, order.astype(np.int64), RESIDUAL * abs(values).max(), better, hoped)
-        while gamma == 1 and len(looping := _fruitless_loops(_chain(process, better))):
-            better[looping] = actions[looping]  # rounding error broke a tie
-        if np.array_equal(better, actions):
-            return actions, values
-        new_values = _policy_values(process, better, gamma, hoped)
-        if (new_values - values).sum() <= 0:  # only rounding error is left to chase
-            return actions, values
-        actions, values = better, new_values
+def best_within(process: Process, steps: int, gamma: float, views: Views | None = None) -> tuple[float, bool]:
+    """The highest mean return in so many steps, and whether a player who sees `views` surely earns it."""
+    most = min(MAX_BACKUPS, MAX_BACKUP_WORK // (process.transitions.nnz + process.reward.size))
+    reward = np.where(process.legal, process.reward, -np.inf)
+    values, is_earned = np.zeros(process.n_states), True
+    for step in range(steps):
+        previous, backed_up = values, reward + gamma * process.ahead(values)
+        values = backed_up.max(axis=1) if process.n_actions > 1 else backed_up.ravel()
+        if is_earned and views is not None and views.hide_states:
+            is_worse = backed_up < (values - TIE * abs(values))[:, None]
+            is_earned = bool((views.totals(1.0 * is_worse) == 0).any(axis=1).all())
+        if step % 16 == 15 and np.all(abs(values - previous) <= 1e-15 * abs(values) + TINY):
+            break
+        if step == most:
+            raise ValueError(
+                f"The time limit of {steps:,} steps is too long: the return still changes after {most:,}."
+            )
+    return process.from_start(values), is_earned
 
 
-def _chain(process: Process, actions: Indices) -> Process:
-    return process.following((actions[:, None] == np.arange(process.n_actions)).astype(np.float64))
+def _hopeful_policy(process: Process, gamma: float) -> Indices:
+    """Head for the best rewards. Far from them, discounting makes all actions tie, and this policy stands."""
+    floor = min(process.reward[process.legal].min(), 0.0) / (1 - gamma)
+    promise = np.where(process.legal, process.backup(np.full(process.n_states, floor), gamma), -np.inf)
+    actions = heading_for(process, promise >= promise.max() - TIE * abs(promise.max()), process.legal)
+    return np.where(actions == STOP, promise.argmax(axis=1), actions)
 
 
-def _policy_values(process: Process, actions: Indices, gamma: float, guess: Floats | None) -> Floats:
-    chain = _chain(process, actions)
-    values = expected_sums(gamma * chain.transitions, chain.reward.ravel(), guess)
-    if np.isnan(values).any():
-        raise NeverEnds(
-            f"Episodes can last over {MAX_EXPECTED_STEPS:g} steps, too long to value. Use a smaller gamma."
-        )
-    return values
+class _Iteration:
+    """Policy iteration among `allowed` pairs. A policy's worth has two columns: its values and its stakes."""
 
+    def __init__(self, process: Process, gamma: float, allowed: Flags, can_stop: Flags) -> None:
+        self._process, self._gamma, self._allowed, self._can_stop = process, gamma, allowed, can_stop
+        self._reward = np.where(allowed, process.reward, -np.inf)
+        self._states = np.arange(process.n_states)
 
-def _fruitless_loops(chain: Process) -> Indices:
-    """The states of the loops that a chain cannot leave. Raises NeverEnds if one of them pays."""
-    count, component = connected_components(chain.transitions, connection="strong")
-    sources, targets = chain.edges
-    has_exit = np.zeros(count, dtype=bool)
-    has_exit[component[chain.can_end.ravel()]] = True
-    has_exit[component[sources[component[sources] != component[targets]]]] = True
-    looping = np.flatnonzero(~has_exit[component])
-    reward = chain.reward.ravel()[looping]
-    if (reward > 0).any():
-        # Cut each loop at one state, whose value is then the reward of one round.
-        _, cuts = np.unique(component[looping], return_index=True)
-        uncut = ~np.isin(np.arange(len(looping)), cuts)
-        rounds = expected_sums(csr_array(chain.transitions[looping][:, looping].multiply(uncut)), reward)
-        if not np.all(rounds[cuts] <= TIE * abs(reward).max()):
+    def run(self, actions: Indices) -> tuple[Indices, Floats]:
+        """Improve a policy until it is the best."""
+        worth = self._worth(actions)
+        while True:
+            better, hoped = self._improved(actions, worth)
+            while self._gamma == 1 and len(fruitless := self._new_loops(actions, better)):
+                better[fruitless] = actions[fruitless]  # rounding error broke a tie
+            if np.array_equal(better, actions):
+                return actions, worth
+            new = self._worth(better, hoped)
+            if ((new[:, 0] - worth[:, 0]) / (new[:, 1] + worth[:, 1] + TINY)).sum() <= 0:
+                return actions, worth  # only rounding error is left to chase
+            actions, worth = better, new
+
+    def tied(self, worth: Floats) -> Flags:
+        """The allowed pairs that are as good as the policy."""
+        values, stakes = self._backups(worth)
+        return self._allowed & (values + TIE * stakes + TINY >= worth[:, :1] - TIE * worth[:, 1:])
+
+    def try_fair_loops(self, actions: Indices, worth: Floats) -> tuple[Indices, Floats]:
+        """Stay in a fair loop where that beats leaving it.
+
+        No single change shows the gain, since each step of the loop ties with leaving. So break ties as a
+        gamma just below 1 would, by putting off losses (Veinott, 1966).
+        """
+        tried = set()
+        while actions.tobytes() not in tried:
+            tried.add(actions.tobytes())
+            later = Loops(self._process.taking(actions)).sums(-worth[:, :1]).ravel()
+            relief, size = self._process.ahead(later), self._process.ahead(abs(later) + worth[:, 1])
+            held = np.where(actions == STOP, 0.0, (relief + TIE * size)[self._states, actions])
+            relief = np.where(self.tied(worth), relief - TIE * size, -np.inf)
+            actions, worth = self.run(np.where(relief.max(axis=1) > held, relief.argmax(axis=1), actions))
+        return actions, worth
+
+    def _worth(self, actions: Indices, guess: Floats | None = None) -> Floats:
+        chain = self._process.taking(actions)
+        rewards = np.hstack([chain.reward, abs(chain.reward)])
+        if self._gamma < 1:
+            worth = expected_sums(self._gamma * chain.transitions, rewards, guess)
+        else:
+            loops = Loops(chain)
+            rewards[loops.states, 1] = 0.0  # the stakes of a loop would add up for ever
+            worth = loops.sums(rewards, guess)
+            if chain.reward[loops.states].any():
+                worth[:, 1] += abs(worth[:, 0]) + abs(chain.reward[:, 0])
+        if np.isnan(worth).any():
+            raise NeverEnds(
+                f"Episodes can last over {MAX_EXPECTED_STEPS:g} steps, too long to value. Use a lower gamma."
+            )
+        return worth
+
+    def _backups(self, worth: Floats) -> tuple[Floats, Floats]:
+        """Each pair's value and stakes."""
+        process, (values, stakes) = self._process, self._gamma * worth.T
+        return self._reward + process.ahead(values), abs(process.reward) + process.ahead(stakes)
+
+    def _improved(self, actions: Indices, worth: Floats) -> tuple[Indices, Floats]:
+        """A better policy if there is one, and an estimate of its worth."""
+        if self._process.n_states >= COMPILED_FROM:
+            from gym_mc.exact.sweeps import improve  # loads Numba
+
+            better, hoped = actions.copy(), worth.T.copy()
+            improve(*self._sweep_arguments, better, *hoped)
+            return better, hoped.T
+        values, stakes = np.zeros((2, len(actions), self._process.n_actions + 1))
+        values[:, STOP] = np.where(self._can_stop | (actions == STOP), 0.0, -np.inf)
+        for _ in range(_MAX_GREEDY_STEPS):
+            values[:, :STOP], stakes[:, :STOP] = self._backups(worth)
+            least, most = values - TIE * stakes, values + TIE * stakes
+            best = least.argmax(axis=1)
+            gains = least[self._states, best] > most[self._states, actions] + TINY
+            if not gains.any():
+                break
+            actions = np.where(gains, np.where(best == self._process.n_actions, STOP, best), actions)
+            worth = np.column_stack([values[self._states, actions], stakes[self._states, actions]])
+        return actions, worth
+
+    @cached_property
+    def _sweep_arguments(self) -> tuple[Indices, Indices, Floats, Floats, Flags, Indices]:
+        order, _ = neighbourly_order(self._process.following(np.ones(self._reward.shape)).transitions)
+        matrix = self._process.transitions
+        table = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), self._gamma * matrix.data
+        return *table, self._reward, self._can_stop, order.astype(np.int64)
+
+    def _new_loops(self, actions: Indices, better: Indices) -> Indices:
+        """The changed states in the loops of the better policy. Raises NeverEnds if a loop gains."""
+        changed = better != actions
+        if not changed.any():
+            return np.flatnonzero(changed)
+        loops = Loops(self._process.taking(better))
+        if not np.all(loops.gain <= 0):
             raise NeverEnds(
                 "The optimal value is unbounded: a policy that never ends gains for ever. Use gamma < 1."
             )
-    return looping
-
-
-def _self_contained(process: Process, pairs: Flags) -> Flags:
-    """The most of these state-action pairs that lead only to states that still have one."""
-    pending = np.flatnonzero(~pairs.any(axis=1)).tolist()
-    if not pending or not pairs.any():
-        return pairs
-    arrivals, n_actions = process.transitions.tocsc(), process.n_actions
-    offsets, arriving = arrivals.indptr.tolist(), arrivals.indices.tolist()
-    kept, left = pairs.ravel().tolist(), pairs.sum(axis=1).tolist()
-    while pending:
-        state = pending.pop()
-        for pair in arriving[offsets[state] : offsets[state + 1]]:
-            if kept[pair]:
-                kept[pair] = False
-                left[pair // n_actions] -= 1
-                if not left[pair // n_actions]:
-                    pending.append(pair // n_actions)
-    return np.reshape(kept, pairs.shape)
-
-
-def _surely_ending(process: Process, can_stop: Flags) -> Flags:
-    """The state-action pairs after which some policy ends or stops with probability 1."""
-    safe = np.ones(process.reward.shape, dtype=bool)
-    while True:
-        has_way_out = process.nearness((process.can_end & safe).any(axis=1) | can_stop, safe) >= 0
-        if not safe[~has_way_out].any():
-            return safe
-        safe = _self_contained(process, safe & has_way_out[:, None])
-
-
-def _ending_policy(process: Process, safe: Flags, can_stop: Flags) -> Indices:
-    """A policy that heads for the nearest end, and stops only where no end can be reached."""
-    exits = np.asarray((process.can_end & safe).any(axis=1))
-    stops = can_stop & (process.nearness(exits, safe) < 0)
-    rank = process.nearness(exits | stops, safe)
-    pairs, next_states = process.edges
-    advances = process.can_end.copy()
-    advances.flat[pairs[rank[next_states] < rank[pairs // process.n_actions]]] = True
-    # Any advancing action ends in time, but one that mostly slips back could take exponentially long.
-    remaining = (process.transitions @ (rank + 1.0)).reshape(safe.shape)
-    actions = np.where(advances & safe, remaining, np.inf).argmin(axis=1)
-    return np.where(stops | (rank < 0), STOP, actions)
+        return loops.states[changed[loops.states]]

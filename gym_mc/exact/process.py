@@ -5,17 +5,17 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gym_mc.exact.linear import expected_sums
+from gym_mc.exact.views import Views
 from gym_mc.graph import search
 from gym_mc.model import Model
-from gym_mc.spaces import Floats, Indices
+from gym_mc.spaces import Flags, Floats, Indices
 
-# Steps towards a time limit, and those steps times the number of transitions: some seconds of either.
-MAX_BACKUPS = 1_000_000
-MAX_BACKUP_WORK = 10_000_000_000
+# An action that stops the episode, with no reward.
+STOP = -1
+# An expected reward is 0, as a fair bet's is, if this share of its gains and losses is all that is left.
+FAIR = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +26,15 @@ class Process:
         transitions: At `[state * n_actions + action, next state]`, the probability of going on there.
         reward: At `[state, action]`, the expected reward.
         can_end: At `[state, action]`, whether the episode may end.
+        legal: At `[state, action]`, whether the action may be taken.
         initial: The probability of starting in each state.
-        observations: The numbers of the observations that the states show, in order.
-        row: For each state, where in `observations` its own is.
-        final_observations: The numbers of the observations that an episode can end on.
     """
 
     transitions: csr_array
     reward: Floats
-    can_end: NDArray[np.bool_]
+    can_end: Flags
+    legal: Flags
     initial: Floats
-    observations: Indices
-    row: Indices
-    final_observations: Indices
 
     @property
     def n_states(self) -> int:
@@ -59,84 +55,109 @@ class Process:
         pairs = np.flatnonzero(policy)
         offsets = np.concatenate([[0], np.cumsum(np.count_nonzero(policy, axis=1))])
         mix = csr_array((policy.ravel()[pairs], pairs, offsets), shape=(self.n_states, policy.size))
-        can_end = np.asarray((self.can_end & (policy > 0)).any(axis=1) | ~policy.any(axis=1))
-        reward = mix @ self.reward.ravel()
-        return replace(
-            self, transitions=mix @ self.transitions, reward=reward[:, None], can_end=can_end[:, None]
-        )
+        can_end = np.asarray((self.can_end & (policy > 0)).any(axis=1) | ~policy.any(axis=1))[:, None]
+        reward = _unless_fair(mix @ self.reward.ravel(), mix @ abs(self.reward).ravel())[:, None]
+        return Process(mix @ self.transitions, reward, can_end, np.ones_like(can_end), self.initial)
+
+    def taking(self, actions: Indices) -> "Process":
+        """The chain of an action, or STOP, in each state."""
+        return self.following((actions[:, None] == np.arange(self.n_actions)).astype(np.float64))
+
+    def ahead(self, values: Floats) -> Floats:
+        """The mean of `values` where each action leads. An end counts as 0."""
+        return np.asarray(self.transitions @ values).reshape(self.reward.shape)
 
     def backup(self, values: Floats, gamma: float) -> Floats:
         """Each action's reward plus the discounted value of where it leads."""
-        return np.asarray(self.reward + gamma * (self.transitions @ values).reshape(self.reward.shape))
+        return self.reward + gamma * self.ahead(values)
 
     def from_start(self, values: Floats) -> float:
         """The mean of `values` over first states."""
-        starts = self.initial > 0
-        return float(self.initial[starts] @ values[starts])
+        return _mean(self.initial, values)
 
-    def nearness(self, is_goal: NDArray[np.bool_], allowed: NDArray[np.bool_] | None = None) -> Indices:
+    def nearness(self, is_goal: Flags, allowed: Flags | None = None) -> Indices:
         """Each state's rank by fewest steps to a goal with `allowed` pairs, or -1 if it cannot get there."""
         pairs, next_states = self.edges
         usable = slice(None) if allowed is None else allowed.ravel()[pairs]
         return search(is_goal, next_states[usable], pairs[usable] // self.n_actions)
 
-    def values(self, gamma: float, guess: Floats | None = None) -> Floats:
-        """A chain's expected return from each state: NaN where it is undiscounted and may never end."""
-        reward = self.reward.ravel()
-        if gamma < 1 or not (stuck := self.nearness(self.can_end.ravel()) < 0).any():
-            return expected_sums(gamma * self.transitions, reward, guess)
-        ending = np.flatnonzero(self.nearness(stuck) < 0)
-        values = np.full(self.n_states, np.nan)
-        if len(ending):
-            values[ending] = expected_sums(self.transitions[ending][:, ending], reward[ending])
-        return values
 
-    def best_return_within(self, steps: int, gamma: float) -> float:
-        """The highest mean return in so many steps, by backward induction."""
-        most = min(MAX_BACKUPS, MAX_BACKUP_WORK // (self.transitions.nnz + self.reward.size))
-        values = np.zeros(self.n_states)
-        for step in range(steps):
-            previous, backed_up = values, self.backup(values, gamma)
-            values = backed_up.max(axis=1) if self.n_actions > 1 else backed_up.ravel()
-            if step % 16 == 15 and abs(values - previous).max() <= 1e-15 * abs(values).max():
-                break
-            if step == most:
-                raise ValueError(
-                    f"The time limit of {steps:,} steps is too long: the return still changes after {most:,}."
-                )
-        return self.from_start(values)
+_processes: WeakKeyDictionary[Model, dict[bool, Process]] = WeakKeyDictionary()
 
 
-_processes: WeakKeyDictionary[Model, Process] = WeakKeyDictionary()
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """The states in which an episode can call for an action, numbered from 0 in their order.
+
+    Attributes:
+        model: Whose states they are.
+        cheating: Whether to count those that only illegal actions lead to.
+    """
+
+    model: Model
+    cheating: bool = False
+
+    @cached_property
+    def states(self) -> Indices:
+        return (replace(self.model, legal=None) if self.cheating else self.model).decision_states
+
+    @cached_property
+    def views(self) -> Views:
+        legal = self.model.legal
+        return Views.of(self.model.observation[self.states], None if legal is None else legal[self.states])
+
+    @property
+    def process(self) -> Process:
+        """It is built once for each model."""
+        built = _processes.setdefault(self.model, {})
+        if self.cheating not in built:
+            built[self.cheating] = self._new_process()
+        return built[self.cheating]
+
+    def _new_process(self) -> Process:
+        model, states = self.model, self.states
+        goes_on = ~model.terminated
+        transitions = csr_array(
+            (model.probability[goes_on], (model.pair[goes_on], model.next_state[goes_on])),
+            shape=(model.n_states * model.n_actions, model.n_states),
+        )
+        pairs = (states[:, None] * model.n_actions + np.arange(model.n_actions)).ravel()
+        paid = model.probability * model.reward
+        reward = _unless_fair(self._per_pair(paid), self._per_pair(abs(paid)))
+        legal = np.ones(reward.shape, dtype=bool) if model.legal is None else model.legal[states]
+        can_end = self._per_pair(model.terminated) > 0
+        return Process(transitions[pairs][:, states], reward, can_end, legal, model.initial[states])
+
+    @cached_property
+    def final_observations(self) -> Indices:
+        """The numbers of the observations that an episode can end on."""
+        model = self.model
+        ends = np.flatnonzero(model.terminated)
+        ends = ends[np.isin(model.pair[ends] // model.n_actions, self.states)]
+        return model.observation[model.next_state[ends]]
+
+    def from_start(self, values: Floats) -> float:
+        """The mean of `values` over first states."""
+        return _mean(self.model.initial[self.states], values)
+
+    def is_left_by(self, policy: Floats) -> bool:
+        """Whether a policy with a row for each view takes an illegal action that leads to other states."""
+        model, views = self.model, self.views
+        if views.legal is None or not policy[~views.legal].any():
+            return False
+        leaves = self._per_pair(~model.terminated & ~np.isin(model.next_state, self.states))
+        return bool((policy[views.of_state] * leaves).any())
+
+    def _per_pair(self, weights: Floats | Flags) -> Floats:
+        model = self.model
+        sums = np.add.reduceat(weights, model.offsets[:-1], dtype=np.float64)
+        return sums.reshape(-1, model.n_actions)[self.states]
 
 
-def process_for(model: Model) -> Process:
-    """The model's process, built once."""
-    if model not in _processes:
-        _processes[model] = _build(model)
-    return _processes[model]
+def _unless_fair(reward: Floats, stakes: Floats) -> Floats:
+    return np.where(abs(reward) <= FAIR * stakes, 0.0, reward)
 
 
-def _build(model: Model) -> Process:
-    states, n_actions = model.decision_states, model.n_actions
-    pairs = (states[:, None] * n_actions + np.arange(n_actions)).ravel()
-    n_pairs, goes_on = model.n_states * n_actions, ~model.terminated
-    transitions = csr_array(
-        (model.probability[goes_on], (model.pair[goes_on], model.next_state[goes_on])),
-        shape=(n_pairs, model.n_states),
-    )
-
-    def per_pair(weights: NDArray[np.generic]) -> Floats:
-        return np.asarray(np.bincount(model.pair, weights, n_pairs)[pairs].reshape(-1, n_actions), np.float64)
-
-    observations, row = np.unique(model.observation[states], return_inverse=True)
-    ends = model.terminated & np.isin(model.pair // n_actions, states)
-    return Process(
-        transitions[pairs][:, states],
-        reward=per_pair(model.probability * model.reward),
-        can_end=per_pair(model.terminated) > 0,
-        initial=model.initial[states],
-        observations=observations,
-        row=row,
-        final_observations=np.unique(model.observation[model.next_state[ends]]),
-    )
+def _mean(probabilities: Floats, values: Floats) -> float:
+    """A value with no probability may be infinite or NaN."""
+    return float(probabilities @ np.where(probabilities > 0, values, 0.0))

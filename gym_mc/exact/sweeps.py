@@ -5,14 +5,12 @@ of its states. A sweep in the right order carries the news all the way.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gym_mc.exact.linear import TIE, TINY
+from gym_mc.exact.process import STOP
 from gym_mc.jit import Kernel
-from gym_mc.spaces import Floats, Indices
+from gym_mc.spaces import Flags, Floats, Indices
 
-STOP = -1
-# Values that differ by less than this share of their size are tied.
-TIE = 1e-12
 _MAX_SWEEPS = 40
 
 
@@ -22,13 +20,13 @@ def improve(
     next_state: Indices,
     weight: Floats,
     reward: Floats,
-    can_stop: NDArray[np.bool_],
+    can_stop: Flags,
     order: Indices,
-    noise: float,
     actions: Indices,
     values: Floats,
+    stakes: Floats,
 ) -> None:
-    """Sweep to and fro in `order`, updating `actions` and `values`, until no action can gain over `noise`.
+    """Sweep to and fro in `order`, updating `actions`, `values` and `stakes`, until no action can gain.
 
     The first three arguments are the discounted transitions in compressed sparse rows.
     """
@@ -37,19 +35,20 @@ def improve(
     for sweep in range(_MAX_SWEEPS):
         for place in range(n_states):
             state = order[n_states - 1 - place if sweep % 2 else place]
-            held = 0.0
+            held = held_stake = best_stake = 0.0
             best, best_action = 0.0 if can_stop[state] else -np.inf, STOP
             for action in range(n_actions):
                 pair = state * n_actions + action
-                value = reward[state, action]
+                value, stake = reward[state, action], abs(reward[state, action])
                 for entry in range(offsets[pair], offsets[pair + 1]):
                     value += weight[entry] * values[next_state[entry]]
+                    stake += weight[entry] * stakes[next_state[entry]]
                 if action == actions[state]:
-                    held = value
-                if value > best:
-                    best, best_action = value, action
-            if best > held + TIE * abs(held) + noise:
-                held, actions[state], last_change = best, best_action, sweep
-            values[state] = held
+                    held, held_stake = value, stake
+                if value - TIE * stake > best - TIE * best_stake:
+                    best, best_stake, best_action = value, stake, action
+            if best - TIE * best_stake > held + TIE * held_stake + TINY:
+                held, held_stake, actions[state], last_change = best, best_stake, best_action, sweep
+            values[state], stakes[state] = held, held_stake
         if sweep > last_change + 1:
             return

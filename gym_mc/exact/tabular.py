@@ -1,38 +1,67 @@
-"""The values of a policy in a finite model."""
+"""Solutions of a finite model."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from gym_mc.exact.control import optimal_policy
-from gym_mc.exact.linear import expected_sums
-from gym_mc.exact.process import process_for
+from gym_mc.exact.chains import chain_values, visits
+from gym_mc.exact.control import best_within, optimal_policy
+from gym_mc.exact.look_alikes import best_on_views
+from gym_mc.exact.process import Decisions, Process
 from gym_mc.exact.solution import NeverEnds, Solution
-from gym_mc.recognition import RecognisedEnv
+from gym_mc.model import Model
+from gym_mc.policies import policy_table
 from gym_mc.spaces import Floats, Indexer
+
+
+@dataclass(frozen=True)
+class TabularProblem:
+    """A model, with all that its returns depend on."""
+
+    model: Model
+    spaces: tuple[Indexer, Indexer]
+    time_limit: int | None
+    gamma: float
+
+    def solve(self) -> "TabularSolution":
+        decisions = Decisions(self.model)
+        views = decisions.views
+        actions, values = optimal_policy(decisions.process, self.gamma)
+        chosen = np.empty(len(views), dtype=np.int64)
+        chosen[views.of_state] = actions
+        if views.hide_states and not np.array_equal(chosen[views.of_state], actions):
+            chosen, values = best_on_views(decisions.process, views, self.gamma, actions, values)
+        greedy = np.zeros((len(views), self.model.n_actions))
+        greedy[np.arange(len(views)), chosen] = 1.0
+        return TabularSolution(self, decisions, greedy, values)
+
+    def evaluate(self, policy: Any) -> "TabularSolution":
+        def table(decisions: Decisions) -> Floats:
+            views = decisions.views
+            return policy_table(policy, *self.spaces, views.observation, views.legal, keep_illegal=True)
+
+        decisions = Decisions(self.model)
+        if decisions.is_left_by(probabilities := table(decisions)):
+            decisions = Decisions(self.model, cheating=True)
+            probabilities = table(decisions)
+        return TabularSolution(self, decisions, probabilities)
 
 
 class TabularSolution(Solution):
     """Values are worked out on first use, since a learning curve needs only `mean_return`."""
 
     def __init__(
-        self,
-        known: RecognisedEnv,
-        spaces: tuple[Indexer, Indexer],
-        policy: Floats,
-        gamma: float,
-        state_values: Floats | None = None,
+        self, problem: TabularProblem, decisions: Decisions, policy: Floats, optimum: Floats | None = None
     ) -> None:
-        self._process = process = process_for(known.model)
-        super().__init__(spaces, process.observations, policy, gamma)
-        self._time_limit = known.time_limit
-        self._chain = process.following(policy[process.row])
-        if state_values is not None:
-            self._state_values = state_values
-        if known.time_limit is not None:
-            self.mean_return = self._chain.best_return_within(known.time_limit, self.gamma)
+        """`optimum` is each state's value, if the policy is the one that `solve` found."""
+        super().__init__(problem.spaces, decisions.views, policy, problem.gamma)
+        self._problem, self._decisions, self._optimum = problem, decisions, optimum
+        if problem.time_limit is not None:
+            self.mean_return = best_within(self._chain, problem.time_limit, self.gamma)[0]
         else:
-            self.mean_return = process.from_start(self._state_values)
+            self.mean_return = decisions.from_start(self._values)
         if np.isnan(self.mean_return):
             raise NeverEnds(
                 "The policy never ends some episodes, so it has no mean return. Use gamma < 1 or a TimeLimit."
@@ -40,28 +69,62 @@ class TabularSolution(Solution):
 
     @cached_property
     def best_return(self) -> float:
-        if self._time_limit is not None:
-            return self._process.best_return_within(self._time_limit, self.gamma)
-        return self._process.from_start(optimal_policy(self._process, self.gamma)[1])
+        if self._problem.time_limit is not None and self._bound_in_time[1]:
+            return self._bound_in_time[0]
+        return self.mean_return if self._optimum is not None else self._problem.solve().mean_return
+
+    @cached_property
+    def upper_bound(self) -> float:
+        if self._problem.time_limit is not None:
+            return self._bound_in_time[0]
+        if not self._views.hide_states:
+            return self.best_return
+        process = Decisions(self._problem.model).process
+        return process.from_start(optimal_policy(process, self.gamma)[1])
+
+    @cached_property
+    def _bound_in_time(self) -> tuple[float, bool]:
+        decisions = Decisions(self._problem.model)
+        assert self._problem.time_limit is not None
+        return best_within(decisions.process, self._problem.time_limit, self.gamma, decisions.views)
+
+    @cached_property
+    def _chain(self) -> Process:
+        return self._decisions.process.following(self._view_policy[self._views.of_state])
+
+    @cached_property
+    def _values(self) -> Floats:
+        """Each state's value."""
+        return chain_values(self._chain, self.gamma) if self._optimum is None else self._optimum
 
     @cached_property
     def _state_values(self) -> Floats:
-        return self._chain.values(self.gamma)
+        return self._by_row(self._values[:, None], np.ones((len(self._values), 1), dtype=bool)).ravel()
 
     @cached_property
-    def _values(self) -> tuple[Floats, Floats]:
-        process = self._process
-        by_state = np.column_stack([self._state_values, process.backup(self._state_values, self.gamma)])
-        table = np.full((self._observations.size, by_state.shape[1]), np.nan)
-        table[process.final_observations] = table[process.observations] = 0.0
-        np.add.at(table, process.observations[process.row], by_state * self._shares()[:, None])
-        return table[:, 0].copy(), table[:, 1:].copy()
+    def _action_values(self) -> Floats:
+        process = self._decisions.process
+        return self._by_row(process.backup(self._values, self.gamma), process.legal)
 
-    def _shares(self) -> Floats:
-        """Each state's share of the visits to the states that look like it."""
-        process = self._process
-        if len(process.observations) == process.n_states:
-            return np.ones(process.n_states)
-        # The tiny floor gives a value to observations that this policy never visits.
-        visits = expected_sums(self._chain.transitions.T.tocsr(), process.initial).clip(min=1e-200)
-        return np.asarray(visits / np.bincount(process.row, visits)[process.row])
+    def _by_row(self, table: Floats, legal: Any) -> Floats:
+        """A table over states as one over observations and ambiguous views, averaged over legal visits."""
+        views, n_observations = self._views, self._observations.size
+        seen, ambiguous = views.observation, views.ambiguous
+        rows = np.full((n_observations + len(ambiguous), table.shape[1]), np.nan)
+        rows[self._decisions.final_observations] = 0.0
+        table = np.where(legal, table, -np.inf)
+        if not views.hide_states and not len(ambiguous):
+            rows[seen[views.of_state]] = table
+            return rows
+        weights = self._visits[:, None] * legal
+        parts = np.hstack([weights * np.where(legal, table, 0.0), weights])
+        by_view = views.totals(parts)
+        observations, first = np.unique(seen, return_index=True)
+        sums, counts = np.hsplit(np.vstack([np.add.reduceat(by_view, first), by_view[ambiguous]]), 2)
+        means = np.divide(sums, counts, out=np.full_like(sums, -np.inf), where=counts > 0)
+        rows[observations], rows[n_observations:] = np.vsplit(means, [len(observations)])
+        return rows
+
+    @cached_property
+    def _visits(self) -> Floats:
+        return visits(self._chain, 1.0)
