@@ -4,9 +4,10 @@ import gymnasium
 
 from gym_mc.envs.bandit import KArmedBanditEnv
 from gym_mc.envs.blackjack import BlackjackInfiniteEnv
+from gym_mc.envs.casino import BlackjackCasinoEnv
 from gym_mc.envs.finite_mdp import FiniteMDPEnv
 
-__all__ = ["BlackjackInfiniteEnv", "FiniteMDPEnv", "KArmedBanditEnv"]
+__all__ = ["BlackjackCasinoEnv", "BlackjackInfiniteEnv", "FiniteMDPEnv", "KArmedBanditEnv"]
 
 
 def _register(env_id: str, entry_point: str, vector_entry_point: str) -> None:
@@ -21,6 +22,7 @@ def _register(env_id: str, entry_point: str, vector_entry_point: str) -> None:
 
 
 _register("BlackjackInfinite-v0", "blackjack:BlackjackInfiniteEnv", "blackjack.vector:BlackjackVectorEnv")
+_register("BlackjackCasino-v0", "casino:BlackjackCasinoEnv", "casino.vector:make_vector")
 _register("KArmedBandit-v0", "bandit:KArmedBanditEnv", "bandit.vector:BanditVectorEnv")
 _register("Gambler-v0", "textbook.gambler:GamblerEnv", "textbook.gambler:make_vector")
 _register("GridWorld-v0", "textbook.grid_world:GridWorldEnv", "textbook.grid_world:make_vector")

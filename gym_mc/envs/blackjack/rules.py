@@ -44,6 +44,20 @@ def hand_of(*values: int) -> Hand:
     return reduce(Hand.plus, values, Hand())
 
 
+def dealer_hits(hand: Hand, hits_soft_17: bool) -> bool:
+    """Whether the dealer takes another card."""
+    return hand.total < 17 or (hits_soft_17 and hand.total == 17 and hand.usable_ace)
+
+
+def showdown(player: Hand, dealer: Hand) -> float:
+    """1 if the player's total wins, 0 for a draw and -1 if it loses. A bust player loses to a bust dealer."""
+    if player.is_bust:
+        return -1.0
+    if dealer.is_bust or player.total > dealer.total:
+        return 1.0
+    return 0.0 if player.total == dealer.total else -1.0
+
+
 @dataclass(frozen=True)
 class Rules:
     """The house rules. `BlackjackInfiniteEnv` describes each."""
@@ -63,16 +77,13 @@ class Rules:
 
     def dealer_hits(self, hand: Hand) -> bool:
         """Whether the dealer takes another card."""
-        return hand.total < 17 or (self.dealer_hits_soft_17 and hand.total == 17 and hand.usable_ace)
+        return dealer_hits(hand, self.dealer_hits_soft_17)
 
     def payout(self, player: Hand, dealer: Hand) -> float:
         """The reward once both have finished."""
-        if player.is_bust:
-            return -1.0
         wins_outright = self.sab and player.is_natural and not dealer.is_natural
-        if wins_outright or dealer.is_bust or player.total > dealer.total:
-            return 1.5 if self.natural and player.is_natural else 1.0
-        return 0.0 if player.total == dealer.total else -1.0
+        reward = 1.0 if wins_outright else showdown(player, dealer)
+        return 1.5 if reward > 0 and self.natural and player.is_natural else reward
 
     def starting_cards(self, observation: Any) -> tuple[int, list[int]]:
         """The dealer's card, and cards for the player that show this observation and are not a natural."""

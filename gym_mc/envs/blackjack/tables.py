@@ -1,13 +1,32 @@
 """The rules worked out for every hand in advance, so that dealing a card is one look-up."""
 
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gym_mc.envs.blackjack.rules import OBSERVATIONS, RANK_VALUES, Hand, Rules
 
+Item = TypeVar("Item", bound=Hashable)
+
+
+def numbered(first: Item, successors: Callable[[Item], Iterable[Item]]) -> tuple[list[Item], list[list[int]]]:
+    """All that can follow from `first`, which is number 0, and the numbers of each one's successors."""
+    items, numbers, rows = [first], {first: 0}, []
+    for item in items:  # grows until nothing new turns up
+        row = []
+        for successor in successors(item):
+            row.append(numbers.setdefault(successor, len(items)))
+            if row[-1] == len(items):
+                items.append(successor)
+        rows.append(row)
+    return items, rows
+
+
+# Every hand, and the number of the hand that it becomes with a card of each rank.
+HANDS, HAND_AFTER = numbered(Hand(), lambda hand: () if hand.is_bust else map(hand.plus, RANK_VALUES))
 EMPTY_HAND = 0
 
 
@@ -16,7 +35,6 @@ class Tables:
     """Lists indexed by the number of a hand.
 
     Attributes:
-        hands: The hand itself.
         after: The number of the hand after one more card, by that card's rank.
         player_is_dealt: Whether the deal goes on.
         dealer_hits: Whether the dealer takes a card.
@@ -25,7 +43,6 @@ class Tables:
         observation: What the player sees, by the rank of the dealer's card.
     """
 
-    hands: list[Hand]
     after: list[list[int]]
     player_is_dealt: list[bool]
     dealer_hits: list[bool]
@@ -37,25 +54,18 @@ class Tables:
 @cache
 def tables_for(rules: Rules, as_tuples: bool) -> Tables:
     """The tables for one set of rules, with observations as tuples or as arrays."""
-    hands = [Hand()]
-    after = []
-    for hand in hands:  # grows until no new hand turns up
-        successors = [] if hand.is_bust else [hand.plus(value) for value in RANK_VALUES]
-        hands.extend(new for new in dict.fromkeys(successors) if new not in hands)
-        after.append([hands.index(successor) for successor in successors])
 
     @cache
     def observe(*seen: int) -> Any:
         return seen if as_tuples else np.array(seen, OBSERVATIONS.space.dtype)
 
     return Tables(
-        hands,
-        after,
-        player_is_dealt=[rules.player_is_dealt(hand) for hand in hands],
-        dealer_hits=[rules.dealer_hits(hand) for hand in hands],
-        is_bust=[hand.is_bust for hand in hands],
-        payout=[[rules.payout(player, dealer) for dealer in hands] for player in hands],
+        HAND_AFTER,
+        player_is_dealt=[rules.player_is_dealt(hand) for hand in HANDS],
+        dealer_hits=[rules.dealer_hits(hand) for hand in HANDS],
+        is_bust=[hand.is_bust for hand in HANDS],
+        payout=[[rules.payout(player, dealer) for dealer in HANDS] for player in HANDS],
         observation=[
-            [observe(hand.total, value, int(hand.usable_ace)) for value in RANK_VALUES] for hand in hands
+            [observe(hand.total, value, int(hand.usable_ace)) for value in RANK_VALUES] for hand in HANDS
         ],
     )

@@ -1,0 +1,5 @@
+"""Blackjack as casinos deal it."""
+
+from gym_mc.envs.casino.env import BlackjackCasinoEnv
+
+__all__ = ["BlackjackCasinoEnv"]
