@@ -22,8 +22,13 @@ ROW = 16
 N_STANDING = 6
 # The true count is cut off at this, either way.
 MAX_COUNT = 10
-# The places in `Casino.shoe`. The last two are copies of the first two, made before each deal.
-LEFT, RUNNING_COUNT, LEFT_AT_DEAL, COUNT_AT_DEAL = range(4)
+# The places in `Casino.shoe`: the cards left and the running count, now and before this round's deal, and how
+# many of the cards left have yet to be put in random order.
+LEFT, RUNNING_COUNT, LEFT_AT_DEAL, COUNT_AT_DEAL, UNSHUFFLED = range(5)
+# Cards are shuffled this far past the cut card, which is enough for most rounds.
+_SPARE_CARDS = 8
+# Masking an index with this tells the compiler that it does not count from the end.
+_UNSIGNED = 2**31 - 1
 
 # A state's low bits hold the position and the dealer's two cards. Above them are the stakes: for each
 # standing result, the bets on split hands that have finished with it and wait for the dealer.
@@ -35,26 +40,28 @@ class Casino(NamedTuple):
 
     Attributes:
         phase: For each position, what it waits for.
-        after: At `[position, card or action]`, the next position.
+        after_action: At `[position, action]`, the next position. From a finished hand, the next hand.
+        after_card: At `[position, card]`, the next position. It is the same one if that waits for no card.
         result: For each finished position, how its hand came out.
         bet: For each position, the bet on its hand.
         observation: For each position, the observation's index if the dealer's card and the count were 0.
         dealer_stride: What each point of the dealer's card adds to that index.
         chosen_start: For each observation, a state without its hole card.
         dealer_start: At `[up card, hole card]`, the dealer's hand. `[NO_CARD, NO_CARD]` is a natural.
-        dealer_after: At `[dealer's hand, card]`, the next hand.
+        dealer_after: At `[dealer's hand, card]`, the next hand. It is the same one if the dealer stands.
         dealer_hits: For each hand, whether the dealer takes a card.
         payout: At `[dealer's hand, result]`, what a bet of 1 wins.
         mean_payout: At `[up card, result]`, the mean of that with an infinite deck.
         tags: What each card adds to the running count.
         shows_count: Whether the observation ends with the true count.
-        cards: The shoe's cards, those not yet dealt first. An infinite deck has none.
-        shoe: The number of cards left and the running count.
+        cards: The shoe's cards, which are dealt from the end. An infinite deck has none.
+        shoe: Where the dealing of those stands.
         cut: The shoe is shuffled when a round would begin with no more cards than this.
     """
 
     phase: Any
-    after: Any
+    after_action: Any
+    after_card: Any
     result: Any
     bet: Any
     observation: Any
@@ -80,27 +87,31 @@ def unpacked(state: int) -> tuple[int, int, int, int]:
     return state & 0xFFFF, state >> UP_SHIFT & 15, state >> HOLE_SHIFT & 15, state >> STAKES_SHIFT
 
 
-def cards_left(casino: Casino) -> int:
-    """How many cards there are to draw from. If a round has used the last, the discards come back."""
+def shuffle_more(casino: Casino, integer: Callable[[Any, int], int], rng: Any) -> None:
+    """Put the next cards in random order. Those that the round will not reach can wait."""
     cards, shoe = casino.cards, casino.shoe
-    if shoe[LEFT] == 0:
+    if shoe[LEFT] == 0:  # the round has used the last card, so the discards come back
         for place in range(len(cards) // 2):  # reversing moves the cards on the table to the end
             other = len(cards) - 1 - place
             cards[place], cards[other] = cards[other], cards[place]
         shoe[LEFT] = len(cards) - shoe[LEFT_AT_DEAL]
         shoe[RUNNING_COUNT] -= shoe[COUNT_AT_DEAL]
-    left: int = shoe[LEFT]
-    return left
+    shoe[UNSHUFFLED] = max(min(shoe[LEFT], casino.cut) - _SPARE_CARDS, 0)
+    for place in range(shoe[LEFT] - 1, shoe[UNSHUFFLED] - 1, -1):
+        other = integer(rng, place + 1) & _UNSIGNED
+        cards[place & _UNSIGNED], cards[other] = cards[other], cards[place & _UNSIGNED]
 
 
-def take(casino: Casino, place: int) -> int:
-    """Deal the card at this place. Places are drawn at random, so shuffling need not move any card."""
-    cards, shoe = casino.cards, casino.shoe
-    last = shoe[LEFT] - 1
-    card: int = cards[place]
-    cards[place], cards[last] = cards[last], card
-    shoe[LEFT] = last
-    shoe[RUNNING_COUNT] += casino.tags[card]
+def take(casino: Casino, integer: Callable[[Any, int], int], rng: Any, wanted: bool) -> int:
+    """The next card of the shoe, which stays there unless it is wanted."""
+    shoe = casino.shoe
+    if shoe[LEFT] == shoe[UNSHUFFLED]:
+        if not wanted:
+            return NO_CARD
+        shuffle_more(casino, integer, rng)
+    card: int = casino.cards[(shoe[LEFT] - 1) & _UNSIGNED]
+    shoe[LEFT] -= wanted
+    shoe[RUNNING_COUNT] += casino.tags[card] * wanted
     return card
 
 
@@ -118,48 +129,56 @@ def observe(casino: Casino, state: int) -> int:
     return index
 
 
-def dynamics(draw: Callable[[Casino, Any], int], has_shoe: bool) -> Dynamics:
-    """The game whose cards come from `draw(casino, rng)`."""
+def dynamics(draw: Callable[[Casino, Any, bool], int], has_shoe: bool) -> Dynamics:
+    """The game whose cards come from `draw(casino, rng, wanted)`.
+
+    A card that is not wanted is not dealt, and the tables ignore it. That is quicker than an `if`, whose
+    outcome the processor could only guess.
+    """
 
     def reset(casino: Casino, observation: int, rng: Any) -> int:
         natural = casino.dealer_start[NO_CARD]
         if has_shoe:
             shoe = casino.shoe
             if shoe[LEFT] <= casino.cut:
-                shoe[LEFT], shoe[RUNNING_COUNT] = len(casino.cards), 0
+                shoe[LEFT] = shoe[UNSHUFFLED] = len(casino.cards)
+                shoe[RUNNING_COUNT] = 0
             shoe[LEFT_AT_DEAL], shoe[COUNT_AT_DEAL] = shoe[LEFT], shoe[RUNNING_COUNT]
         elif observation != ANY_START:
             position, up, hole, _ = unpacked(casino.chosen_start[observation])
             while up != NO_CARD and (hole == NO_CARD or casino.dealer_start[up * ROW + hole] == natural):
-                hole = draw(casino, rng)
+                hole = draw(casino, rng, True)
             return packed(position, up, hole, 0)
-        up, hole = draw(casino, rng), draw(casino, rng)
-        position = casino.after[draw(casino, rng)]
-        position = casino.after[position * ROW + draw(casino, rng)]
+        up, hole = draw(casino, rng, True), draw(casino, rng, True)
+        position = casino.after_card[draw(casino, rng, True)]
+        position = casino.after_card[position * ROW + draw(casino, rng, True)]
         goes_on = casino.dealer_start[up * ROW + hole] != natural  # the peek
         return packed(position, up * goes_on, hole * goes_on, 0)
 
     def step(casino: Casino, state: int, action: int, rng: Any) -> tuple[int, float, bool]:
         position, up, hole, stakes = unpacked(state)
-        position = casino.after[position * ROW + (STAND if up == NO_CARD else action)]
+        position = casino.after_action[position * ROW + (STAND if up == NO_CARD else action & 7)]
+        position = casino.after_card[position * ROW + draw(casino, rng, casino.phase[position] == DRAWING)]
         reward = 0.0
         while casino.phase[position] != OVER:
             if casino.phase[position] == DECIDING:
                 return packed(position, up, hole, stakes), reward, False
             if casino.phase[position] == DRAWING:
-                position = casino.after[position * ROW + draw(casino, rng)]
+                position = casino.after_card[position * ROW + draw(casino, rng, True)]
             else:
                 # Paying this hand's mean now keeps it out of the values of the hands that follow.
                 result, bet = casino.result[position], casino.bet[position]
                 reward += bet * casino.mean_payout[up * ROW + result]
                 if result < N_STANDING:
                     stakes += bet * (1 << STAKE_BITS * result)
-                position = casino.after[position * ROW]
+                position = casino.after_action[position * ROW]
 
         result, dealer = casino.result[position], casino.dealer_start[up * ROW + hole]
-        if result < N_STANDING or stakes:
-            while casino.dealer_hits[dealer]:
-                dealer = casino.dealer_after[dealer * ROW + draw(casino, rng)]
+        plays = (result < N_STANDING) | (stakes > 0)
+        for _ in range(3):  # the dealer seldom takes more
+            dealer = casino.dealer_after[dealer * ROW + draw(casino, rng, plays & casino.dealer_hits[dealer])]
+        while plays & casino.dealer_hits[dealer]:
+            dealer = casino.dealer_after[dealer * ROW + draw(casino, rng, True)]
         reward += casino.bet[position] * casino.payout[dealer * ROW + result]
         if stakes:
             for earlier in range(N_STANDING):

@@ -4,24 +4,25 @@ from functools import partial
 
 import numpy as np
 
-from gym_mc.jit import inline
+from gym_mc.jit import inline, outline
 from gym_mc.random import Rng, integer
 from gym_mc.spaces import Flags, Indices
 from gym_mc.worlds import dealing
 from gym_mc.worlds.base import Dynamics, World
-from gym_mc.worlds.dealing import DECIDING, N_RANKS, Casino, cards_left, take
+from gym_mc.worlds.dealing import DECIDING, N_RANKS, Casino, shuffle_more, take
 
-for _function in (dealing.packed, dealing.unpacked, dealing.true_count, dealing.observe, cards_left, take):
+for _function in (dealing.packed, dealing.unpacked, dealing.true_count, dealing.observe, take):
     inline(_function)
+outline(shuffle_more)
 
 
 @inline
-def _draw_from_shoe(casino: Casino, rng: Rng) -> int:
-    return take(casino, integer(rng, cards_left(casino)))
+def _draw_from_shoe(casino: Casino, rng: Rng, wanted: bool) -> int:
+    return take(casino, integer, rng, wanted)
 
 
 @inline
-def _draw_from_infinite_deck(casino: Casino, rng: Rng) -> int:
+def _draw_from_infinite_deck(casino: Casino, rng: Rng, wanted: bool) -> int:
     return 1 + integer(rng, N_RANKS)
 
 

@@ -20,19 +20,22 @@ from gym_mc.model import Model
 from gym_mc.spaces import Flags, Indices, indexer_for
 from gym_mc.worlds import dealing
 from gym_mc.worlds.base import ANY_START, World
-from gym_mc.worlds.dealing import COUNT_AT_DEAL, DECIDING, LEFT, LEFT_AT_DEAL, MAX_COUNT, N_RANKS, Casino
+from gym_mc.worlds.dealing import COUNT_AT_DEAL, DECIDING, LEFT, LEFT_AT_DEAL, MAX_COUNT, N_RANKS, NO_CARD, Casino
 
 MAX_DECKS = 1000
 MAX_HANDS = 8
 
 
-def _draw(casino: Casino, env: "BlackjackCasinoEnv") -> int:
+def _integer(rng: np.random.Generator, n: int) -> int:
+    return int(rng.random() * n)  # much quicker than `integers`
+
+
+def _draw(casino: Casino, env: "BlackjackCasinoEnv", wanted: bool) -> int:
     """Deal one card with the environment's generator, and note it for `render`."""
-    fraction = (env._np_random or env.np_random).random()
-    if casino.cards:
-        card = dealing.take(casino, int(fraction * dealing.cards_left(casino)))
-    else:
-        card = 1 + int(fraction * N_RANKS)
+    if not wanted:
+        return NO_CARD
+    rng = env._np_random or env.np_random
+    card = dealing.take(casino, _integer, rng, True) if casino.cards else 1 + _integer(rng, N_RANKS)
     env._dealt.append(card)
     return card
 
@@ -86,7 +89,7 @@ class BlackjackCasinoEnv(WorldEnv):
             raise ValueError("An infinite deck has nothing to count: give decks, such as decks=6.")
         suits = 0 if decks is None else 4 * whole_number("decks", decks, 1, MAX_DECKS)
         self._cards = np.arange(1, N_RANKS + 1, dtype=np.uint8).repeat(suits)
-        self._shoe = np.array([len(self._cards), 0, len(self._cards), 0], np.int64)
+        self._shoe = self._tables.casino.shoe.copy()
         self._cut = round(len(self._cards) * (1 - _number_up_to("penetration", penetration, 1)))
         super().__init__(spaces.MultiDiscrete(list(self._tables.sizes)), spaces.Discrete(len(ACTIONS)))
         self._observations = indexer_for(self.observation_space)

@@ -27,7 +27,7 @@ def model_for(rules: HouseRules) -> Model:
     """The model of the game under these rules."""
     tables = tables_for(rules, False)
     casino = tables.casino
-    after = casino.after.reshape(-1, ROW)
+    after = casino.after_action.reshape(-1, ROW)
     _, dealt, dealt_chances, _ = _deal_on(tables, np.zeros(1, np.int64))
     first = np.bincount(dealt, dealt_chances, len(after))
 
@@ -73,18 +73,18 @@ def _deal_on(tables: Tables, starts: Indices) -> tuple[Indices, Indices, Floats,
         on each result of the split hands that finished on the way.
     """
     casino = tables.casino
-    after = casino.after.reshape(-1, ROW)
-    distinct, which = np.unique(starts, return_inverse=True)
+    after = casino.after_card.reshape(-1, ROW)
+    distinct, which = np.unique(starts.astype(np.int64), return_inverse=True)
     start, position, probability = np.arange(len(distinct)), distinct, np.ones(len(distinct))
     bets = np.zeros((len(start), ROW))
     while np.isin(casino.phase[position], (DRAWING, FINISHED)).any():
         finished = np.flatnonzero(casino.phase[position] == FINISHED)
         bets[finished, casino.result[position[finished]]] += casino.bet[position[finished]]
-        position[finished] = after[position[finished], 0]
+        position[finished] = casino.after_action[position[finished] * ROW]
 
         draws = casino.phase[position, None] == DRAWING
         chances = probability[:, None] * np.where(draws, _CHANCES, _VALUES == 1)
-        reached = np.where(draws, after[position][:, _VALUES], position[:, None])
+        reached = after[position][:, _VALUES].astype(np.int64)
         source, card = chances.nonzero()
         # Paths from one start that meet become one outcome.
         keys, merged = np.unique(start[source] * len(after) + reached[source, card], return_inverse=True)

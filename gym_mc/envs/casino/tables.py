@@ -100,23 +100,25 @@ def tables_for(rules: HouseRules, shows_count: bool) -> Tables:
     payout = np.array([[rules.payout(result, dealer) for result in RESULTS] for dealer in HANDS])
     mean_payout = np.round(dealer_ends @ payout / _SMALLEST_COIN) * _SMALLEST_COIN
     two_cards = [[NO_CARD, *HAND_AFTER[hand]] for hand in HAND_AFTER[0]]
+    hits = np.array([dealer_hits(hand, rules.dealer_hits_soft_17) for hand in HANDS])
     casino = Casino(
         phase=phase,
-        after=_flat(after, np.uint16),
+        after_action=_flat(after, np.uint16),
+        after_card=_drawing(_flat(after, np.uint16), phase == DRAWING),
         result=np.array([RESULTS.index(position.result) for position in positions], np.uint8),
         bet=np.array([position.bet for position in positions], np.uint8),
         observation=observation.astype(np.uint32),
         dealer_stride=int(strides[1]),
         chosen_start=chosen_start,
         dealer_start=_flat([[HANDS.index(NATURAL)], *two_cards], np.uint8),
-        dealer_after=_flat(([NO_CARD, *row] for row in HAND_AFTER), np.uint8),
-        dealer_hits=np.array([dealer_hits(hand, rules.dealer_hits_soft_17) for hand in HANDS]),
+        dealer_after=_drawing(_flat(([NO_CARD, *row] for row in HAND_AFTER), np.uint8), hits),
+        dealer_hits=hits,
         payout=_flat(payout.tolist(), np.float64),
         mean_payout=_flat(mean_payout[[DEALER_NATURAL, *RANK_VALUES]].tolist(), np.float64),
         tags=np.array(_HI_LO, np.int8),
         shows_count=shows_count,
         cards=np.zeros(0, np.uint8),
-        shoe=np.zeros(4, np.int64),
+        shoe=np.zeros(5, np.int64),
         cut=0,
     )
     return Tables(positions, splits, sizes, casino, np.flatnonzero(chosen_start), legal, dealer_ends)
@@ -130,7 +132,7 @@ def seen_of(position: Position) -> tuple[int, int, int]:
 
 
 def _successors(rules: HouseRules, position: Position) -> list[Position]:
-    """A position's row of `Casino.after`."""
+    """What can follow a position: by card if it waits for one, and otherwise by action."""
     if position.phase == DRAWING:
         by_value = {value: rules.after_card(position, value) for value in set(RANK_VALUES)}
         return [position, *map(by_value.__getitem__, RANK_VALUES)]
@@ -157,3 +159,8 @@ def _dealer_ends(rules: HouseRules, card: int) -> Floats:
 
 def _flat(rows: Iterable[Sequence[float]], dtype: type) -> NDArray[Any]:
     return np.array([[*row, *[0] * (ROW - len(row))] for row in rows], dtype).ravel()
+
+
+def _drawing(after: NDArray[Any], draws: Flags) -> NDArray[Any]:
+    """A flat table in which the rows that take no card lead back to themselves."""
+    return np.where(draws.repeat(ROW), after, np.arange(len(draws), dtype=after.dtype).repeat(ROW))
