@@ -3,19 +3,34 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gym_mc.jit import inline
+from gym_mc.spaces import Floats
+from mc_agents.monte_carlo.bootstrapped import LINEAGE_FIELDS, mark_visits, must_trace
 from mc_agents.monte_carlo.given_policies import GIVEN_POLICY, given_behavior
+from mc_agents.monte_carlo.off_policy_traced import OVERLAP_FIELD, traced_update
 from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 from mc_agents.rules.base import Episode, Learner, Rules
-from mc_agents.rules.estimates import Cell
-from mc_agents.rules.importance import WEIGHT_FIELDS, Weight, ordinary_average_in, times, weighted_average_in
-from mc_agents.rules.returns import counts, mark_first_state_visits, mark_first_visits
-from mc_agents.settings import gamma_setting, setting
+from mc_agents.rules.estimates import UNSET, Cell
+from mc_agents.rules.importance import (
+    RATIO_FIELDS,
+    WEIGHT_FIELDS,
+    Weight,
+    lacks_heavy_weights,
+    note_ratio,
+    ordinary_average_in,
+    times,
+    weighted_average_in,
+)
+from mc_agents.settings import setting
 
 
 @inline
 def _average_in(agent: Learner, cell: Cell, t: int, G: float, W: Weight) -> None:
-    if counts(agent, cell, t):
+    if cell.first_visit == t:
+        note_ratio(cell, W)
         if agent.settings.weighted:
             weighted_average_in(cell, G, W)
         else:
@@ -24,13 +39,15 @@ def _average_in(agent: Learner, cell: Cell, t: int, G: float, W: Weight) -> None
 
 @inline
 def update(agent: Learner, episode: Episode) -> None:
-    steps = episode.steps
-    mark_first_visits(agent, steps)
-    mark_first_state_visits(agent, steps)
-    G = 0.0 if episode.terminated else agent.V[episode.last_state].value
-    W = (1.0, 0)
+    steps, settings = episode.steps, agent.settings
+    recurs = mark_visits(agent, steps)
+    if recurs:
+        agent.V[0].recurred = True
+    if must_trace(agent, episode) or (recurs and (settings.weighted == UNSET or not settings.first_visit)):
+        return traced_update(agent, episode)
+    G, W = 0.0, (1.0, 0)
     for t in range(len(steps) - 1, -1, -1):
-        G = agent.settings.gamma * G + steps[t].reward
+        G = settings.gamma * G + steps[t].reward
         pair = agent.Q[steps[t].state, steps[t].action]
         _average_in(agent, pair, t, G, W)
         # Q takes this step's action as given. V has to answer for it.
@@ -43,19 +60,33 @@ class OffPolicyMCPrediction(PredictionAgent):
     """Estimates a policy's V and Q while following another.
 
     Args:
-        policy: The target policy, which may be stochastic.
         behavior: The policy to follow, uniform by default. It must be able to take every action
             that the target can.
-        weighted: Use weighted importance sampling. Ordinary is unbiased, but its variance can be infinite.
-        first_visit: Count only an episode's first visit to each state or pair, and not every visit.
-        gamma: The discount.
+        weighted: True for weighted importance sampling. False for ordinary, which is unbiased but can have
+            infinite variance. By default it is weighted until a state recurs or an episode is cut short,
+            and from then on a return ends with an estimate where the behaviour leaves the target.
+        first_visit: Count only an episode's first visit to each state or pair, or every visit. By default
+            importance sampling counts the first, and returns that end with an estimate count all.
     """
 
     behavior: Any = None
-    weighted: bool = setting(True)
-    first_visit: bool = setting(True)
-    gamma: float = gamma_setting()
+    weighted: bool | None = setting(None, choices=(False, True))
+    first_visit: bool | None = setting(None, choices=(False, True))
 
     rules = Rules(GIVEN_POLICY, after_episode=update, behavior=given_behavior)
     policies = ("policy", "behavior")
-    cell_fields = (*WEIGHT_FIELDS, ("policy", "f8"), ("behavior", "f8"))
+    cell_fields = (
+        *WEIGHT_FIELDS,
+        *RATIO_FIELDS,
+        ("policy", "f8"),
+        ("behavior", "f8"),
+        OVERLAP_FIELD,
+        *LINEAGE_FIELDS,
+    )
+    state_fields = (*PredictionAgent.state_fields, ("recurred", "?"))
+
+    def _errors(self, cells: NDArray[Any]) -> Floats:
+        errors = super()._errors(cells)
+        if self.weighted is None and self._state.V["tracing"][0]:
+            return errors
+        return np.where(lacks_heavy_weights(cells, self._state.V["recurred"][0]), np.inf, errors)[()]

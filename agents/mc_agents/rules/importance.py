@@ -4,6 +4,10 @@ A weight is a pair (W, exponent) that stands for W·2^exponent. The exponent is 
 """
 
 import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gym_mc.jit import inline
 from mc_agents.rules.estimates import Cell, average_in, move_toward
@@ -11,10 +15,13 @@ from mc_agents.rules.estimates import Cell, average_in, move_toward
 Weight = tuple[float, int]
 
 WEIGHT_FIELDS = (("weight", "f8"), ("exponent", "i8"))
+RATIO_FIELDS = (("ratios", "f8"), ("sum_ratios", "f8"), ("sum_squared_ratios", "f8"))
 
 _STRIDE = 400
 _HUGE = 2.0**_STRIDE
 _LARGEST_TARGET = 1e150
+# Logged propensities are rounded, so their ratios may average a little under 1.
+_ROUNDING = 0.01
 
 
 @inline
@@ -28,23 +35,61 @@ def times(weight: Weight, ratio: float) -> Weight:
 
 
 @inline
-def weighted_average_in(cell: Cell, G: float, weight: Weight) -> None:
-    """C ← C + W, then Q ← Q + W/C·(G - Q): Sutton & Barto's equation 5.8."""
+def add_weight(cell: Cell, weight: Weight) -> float:
+    """C ← C + W, for a W above 0. Returns W/C."""
     W, exponent = weight
-    if W == 0:
-        return
     if exponent != cell.exponent:
         if exponent > cell.exponent or cell.weight == 0:
             cell.weight = math.ldexp(cell.weight, cell.exponent - exponent)
             cell.exponent = exponent
         W = math.ldexp(W, exponent - cell.exponent)
     cell.weight += W
-    move_toward(cell, G, W / cell.weight)
+    return float(W / cell.weight)
+
+
+@inline
+def scaled(G: float, weight: Weight) -> float:
+    """W·G, kept small enough to square."""
+    W, exponent = weight
+    product = W * G if exponent == 0 else math.ldexp(W * G, exponent)
+    return min(max(product, -_LARGEST_TARGET), _LARGEST_TARGET)
+
+
+@inline
+def weighted_average_in(cell: Cell, G: float, weight: Weight) -> None:
+    """C ← C + W, then Q ← Q + W/C·(G - Q): Sutton & Barto's equation 5.8."""
+    if weight[0] != 0:
+        move_toward(cell, G, add_weight(cell, weight))
 
 
 @inline
 def ordinary_average_in(cell: Cell, G: float, weight: Weight) -> None:
     """Average in W·G: Sutton & Barto's equation 5.5."""
-    W, exponent = weight
-    target = W * G if exponent == 0 else math.ldexp(W * G, exponent)
-    average_in(cell, min(max(target, -_LARGEST_TARGET), _LARGEST_TARGET))
+    average_in(cell, scaled(G, weight))
+
+
+@inline
+def note_ratio(cell: Cell, weight: Weight) -> None:
+    """Keep the sums of `RATIO_FIELDS`. A ratio of 0 counts too."""
+    W = scaled(1.0, weight)
+    cell.ratios += 1
+    cell.sum_ratios += W
+    cell.sum_squared_ratios += W * W
+
+
+def lacks_heavy_weights(cells: NDArray[Any], unbounded: bool) -> NDArray[np.bool_]:
+    """Whether weights that matter have yet to come up, so that the error cannot be known.
+
+    Importance ratios have mean 1, so one sign is that they fall short of it. The other is that a few of them
+    make up most of the estimate or of its variance. Where states recur the ratios are `unbounded`, and the
+    second test is far stricter.
+    """
+    n, total, squares = np.maximum(cells["ratios"], 1), cells["sum_ratios"], cells["sum_squared_ratios"]
+    mean = total / n
+    short = 1 - mean > 2.5 * np.sqrt(np.maximum(squares / n - mean**2, 0) / n) + _ROUNDING
+    effective = total * (total / np.maximum(squares, 1e-300))
+    fewest, largest_share = (500, 0.01) if unbounded else (20, 0.15)
+    few = (effective < fewest) | (
+        cells["largest_influence"] ** 2 > largest_share * cells["sum_squared_errors"]
+    )
+    return np.asarray((cells["ratios"] > 0) & (short | (few & (effective < 0.9 * cells["count"]))))
