@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.jit import inline
@@ -18,11 +17,11 @@ from mc_agents.rules.importance import (
     RATIO_FIELDS,
     WEIGHT_FIELDS,
     Weight,
-    lacks_heavy_weights,
     note_ratio,
     ordinary_average_in,
     times,
     weighted_average_in,
+    widening,
 )
 from mc_agents.settings import setting
 
@@ -44,7 +43,8 @@ def update(agent: Learner, episode: Episode) -> None:
     if recurs:
         agent.V[0].recurred = True
     if must_trace(agent, episode) or (recurs and (settings.weighted == UNSET or not settings.first_visit)):
-        return traced_update(agent, episode)
+        traced_update(agent, episode)
+        return
     G, W = 0.0, (1.0, 0)
     for t in range(len(steps) - 1, -1, -1):
         G = settings.gamma * G + steps[t].reward
@@ -89,4 +89,4 @@ class OffPolicyMCPrediction(PredictionAgent):
         errors = super()._errors(cells)
         if self.weighted is None and self._state.V["tracing"][0]:
             return errors
-        return np.where(lacks_heavy_weights(cells, self._state.V["recurred"][0]), np.inf, errors)[()]
+        return errors * widening(cells, unbounded=self._state.V["recurred"][0])

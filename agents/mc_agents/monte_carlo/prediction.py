@@ -23,7 +23,8 @@ def update(agent: Learner, episode: Episode) -> None:
     steps = episode.steps
     recurs = mark_visits(agent, steps)
     if must_trace(agent, episode) or (not agent.settings.first_visit and recurs):
-        return traced_update(agent, episode)
+        traced_update(agent, episode)
+        return
     G = 0.0
     for t in range(len(steps) - 1, -1, -1):
         G = agent.settings.gamma * G + steps[t].reward

@@ -77,19 +77,19 @@ def note_ratio(cell: Cell, weight: Weight) -> None:
     cell.sum_squared_ratios += W * W
 
 
-def lacks_heavy_weights(cells: NDArray[Any], unbounded: bool) -> NDArray[np.bool_]:
-    """Whether weights that matter have yet to come up, so that the error cannot be known.
+def widening(cells: NDArray[Any], unbounded: bool) -> NDArray[np.float64]:
+    """What to multiply standard errors by, for the heavy weights that have yet to come up.
 
-    Importance ratios have mean 1, so one sign is that they fall short of it. The other is that a few of them
-    make up most of the estimate or of its variance. Where states recur the ratios are `unbounded`, and the
-    second test is far stricter.
+    Importance ratios have mean 1, so a lower mean shows weight that is missing. If chance cannot explain
+    that, or a few ratios make up the estimate, the error is unknown. Where states recur the ratios are
+    `unbounded` and may have no variance, so it takes far more of them.
     """
     n, total, squares = np.maximum(cells["ratios"], 1), cells["sum_ratios"], cells["sum_squared_ratios"]
-    mean = total / n
-    short = 1 - mean > 2.5 * np.sqrt(np.maximum(squares / n - mean**2, 0) / n) + _ROUNDING
+    mean = np.where(cells["ratios"] > 0, total / n, 1.0)
+    short = 1 - mean > 4 * np.sqrt(np.maximum(squares / n - mean**2, 0) / n) + _ROUNDING
     effective = total * (total / np.maximum(squares, 1e-300))
-    fewest, largest_share = (500, 0.01) if unbounded else (20, 0.15)
-    few = (effective < fewest) | (
-        cells["largest_influence"] ** 2 > largest_share * cells["sum_squared_errors"]
-    )
-    return np.asarray((cells["ratios"] > 0) & (short | (few & (effective < 0.9 * cells["count"]))))
+    few = effective < (500 if unbounded else 5)
+    if unbounded:
+        few |= cells["largest_influence"] ** 2 > 0.01 * cells["sum_squared_errors"]
+    unequal = effective < 0.9 * np.minimum(cells["count"], cells["ratios"])
+    return np.where(short | (few & unequal), np.inf, np.clip(mean, 1e-9, 1) ** -2)
