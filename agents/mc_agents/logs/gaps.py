@@ -45,36 +45,33 @@ class Gaps:
     """The probability that a target puts out of a log's reach, at each of the logged observations."""
 
     def __init__(self, target: Target) -> None:
-        assert target.table is not None
-        self._log, self._table = target.log, target.table
-        self._states, self._positions = target.states
-        self._pairs = target.pairs
+        self._log, self._table, self._pairs = target.log, target.by_state, target.pairs
+        self._states = target.states[0]
 
     @cached_property
     def impossible(self) -> Floats:
         """That of unlogged actions, where the logged ones hold all the logging policy's probability."""
-        rows = np.empty(self._pairs.max() + 1, dtype=np.int64)
-        rows[self._pairs] = np.arange(len(self._log))
-        least = np.ones(len(rows))
-        np.minimum.at(least, self._pairs, self._log.propensities)
-        positions = self._positions[rows]
-        total, n_logged = np.bincount(positions, least), np.bincount(positions)
+        state, action, of_rows = self._pairs
+        rest = 1 - np.bincount(state, self._table[state, action])
+        if rest.max() <= _FLOAT_ERROR:
+            return np.zeros(len(rest))
+        least = np.ones(len(state))
+        np.minimum.at(least, of_rows, self._log.propensities)
+        total, n_logged = np.bincount(state, least), np.bincount(state)
         # A sum well above 1 shows only that the logging policy changed, unless it was always certain.
         closed = (total > 1 - _NO_ROOM) & ((total <= 1 + ROUNDING * n_logged) | (total == n_logged))
-        logged = self._per_state(self._table)[positions, self._log.actions[rows]]
-        rest = 1 - np.bincount(positions, logged)
         return np.where(closed & (rest > _FLOAT_ERROR), rest, 0.0)
 
     @cached_property
     def lacking(self) -> Floats:
         """That of impossible actions and of those that were logged nowhere."""
-        return np.asarray(np.maximum(self.impossible, self._per_state(self._table @ self._logged_nowhere)))
+        return np.asarray(np.maximum(self.impossible, self._table[:, self._logged_nowhere].sum(axis=1)))
 
     def example(self, position: int) -> Unlogged:
         """The likeliest of the actions lacking at the observation in this position."""
-        chances = self._per_state(self._table)[position].copy()
+        chances = self._table[position].copy()
         if self.impossible[position]:
-            chances[self._log.actions[self._positions == position]] = 0.0
+            chances[self._pairs.action[self._pairs.state == position]] = 0.0
         else:
             chances *= self._logged_nowhere
         action = int(chances.argmax())
@@ -83,11 +80,7 @@ class Gaps:
 
     @cached_property
     def _logged_nowhere(self) -> Flags:
-        return np.asarray(np.bincount(self._log.actions, minlength=self._table.shape[1]) == 0)
-
-    def _per_state(self, rows: Any) -> Any:
-        """One row may stand for every observation."""
-        return np.broadcast_to(rows, (len(self._states), *rows.shape[1:]))
+        return np.asarray(np.bincount(self._pairs.action, minlength=self._table.shape[1]) == 0)
 
 
 def _plain_observation(observation: Any) -> Any:

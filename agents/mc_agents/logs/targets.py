@@ -1,17 +1,35 @@
 """Find how likely the policy under evaluation is to take each logged action."""
 
+import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
+from gym_mc.model import SUM_TOLERANCE
 from gym_mc.policies import is_by_action, policy_table
 from gym_mc.spaces import MAX_TABLE_CELLS, Floats, Indices, Labels, indexer_for
 from mc_agents.logs.categories import distinct, plain
+from mc_agents.logs.columns import Origin, numbers
 from mc_agents.logs.log import NARROW_SPACES, Log
+from mc_agents.logs.per_row import PerRow, answers_to_features, checked_rows, in_log_order, is_per_row
+
+
+class Pairs(NamedTuple):
+    """The distinct pairs of observation and action in a log.
+
+    Attributes:
+        state: Each pair's observation, as its position among the logged ones.
+        action: Each pair's action.
+        of_rows: Each row's pair.
+    """
+
+    state: Indices
+    action: Indices
+    of_rows: Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,37 +39,78 @@ class Target:
     Attributes:
         log: The log, in spaces that also hold the policy's own actions.
         table: The probability of every action: a row for each logged observation in order of code, or one
-            row for them all. None if the target is a column of the log.
+            row for them all. None if only the logged action's is known.
         name: What to call it in a report.
+        rows: If the policy depends on more than the observation, its probabilities at each row: of every
+            action, and `table` is then their mean, or only of the logged one.
+        is_logger: Whether this is the policy that made the log.
+        has_learnt_from_log: Whether the policy is known to have learnt from some of these episodes.
     """
 
     log: Log
     table: Floats | None
     name: str = "a table of probabilities"
+    rows: Floats | None = None
+    is_logger: bool = False
+    has_learnt_from_log: bool = False
 
-    def probabilities(self) -> Floats:
-        """A new array with the probability of each row's action."""
-        if self.table is None:
-            return np.array(self.log.target_probabilities)
-        if len(self.table) == 1:
-            return np.asarray(self.table[0][self.log.actions])
-        return np.asarray(self.table.take(self.states[1] * self.table.shape[1] + self.log.actions))
+    def probabilities(self, rows: slice = slice(None)) -> Floats:
+        """The probability of each row's action."""
+        if self.rows is None:
+            return lookup(self._by_pair, self.pairs.of_rows[rows])
+        given = self.rows[rows]
+        return given if given.ndim == 1 else given[np.arange(len(given)), self.log.actions[rows]]
+
+    def probabilities_of(self, action: int) -> Floats:
+        """The probability of one action at each row."""
+        return self.by_state[self.states[1], action] if self.rows is None else self.rows[:, action]
+
+    def pair_probabilities(self) -> Floats | None:
+        """The probability of each pair's action, or None if it is not the same at all the pair's rows."""
+        if self.rows is None:
+            return self._by_pair
+        by_row, by_pair = self.probabilities(), np.empty(len(self.pairs.state))
+        by_pair[self.pairs.of_rows] = by_row
+        # A deterministic policy can match the logged action everywhere without being fixed by the pair.
+        is_fixed = np.array_equal(lookup(by_pair, self.pairs.of_rows), by_row)
+        return (
+            by_pair
+            if is_fixed and np.bincount(self.pairs.state, by_pair).max() <= 1 + SUM_TOLERANCE
+            else None
+        )
+
+    @property
+    def by_state(self) -> Floats:
+        """`table`, with a row for each logged observation."""
+        assert self.table is not None
+        return np.broadcast_to(self.table, (len(self.states[0]), self.table.shape[1]))
 
     @cached_property
     def states(self) -> tuple[Indices, Indices]:
         """The codes of the logged observations, and each row's position among them."""
-        return distinct(self.log.observations)
+        codes = self.log.observations
+        return distinct(codes) if self.log.has_observations else (codes[:1], codes)
 
     @cached_property
-    def pairs(self) -> Indices:
-        """A number for each row's pair of observation and action, counted from 0 without gaps."""
-        return distinct(self.states[1] * indexer_for(self.log.action_space).size + self.log.actions)[1]
+    def pairs(self) -> Pairs:
+        n_actions, (codes, positions) = indexer_for(self.log.action_space).size, self.states
+        keys, of_rows = distinct(
+            positions * n_actions + self.log.actions if codes[1:].size else self.log.actions
+        )
+        return Pairs(keys // n_actions, keys % n_actions, of_rows)
 
-    def is_fixed_by_pair(self, values: Floats) -> bool:
-        """Whether rows with the same observation and action always have the same value."""
-        by_pair = np.empty(self.pairs.max() + 1)
-        by_pair[self.pairs] = values
-        return bool(np.array_equal(by_pair[self.pairs], values))
+    @cached_property
+    def pair_counts(self) -> Indices:
+        return np.bincount(self.pairs.of_rows)
+
+    @cached_property
+    def _by_pair(self) -> Floats:
+        return self.by_state[self.pairs.state, self.pairs.action]
+
+
+def lookup(table: Floats, indices: Indices) -> Floats:
+    """`table.flat[indices]`, for indices that are known to be in range. Not checking them is quicker."""
+    return table.take(indices, mode="clip")
 
 
 def target_for(log: Log, policy: Any) -> Target:
@@ -60,17 +119,72 @@ def target_for(log: Log, policy: Any) -> Target:
         if log.target_probabilities is None:
             raise ValueError("There is no target: give a policy, or a log with target probabilities.")
         column = (log.origin.columns or {}).get("target_probabilities", "target_probabilities")
-        return Target(log, None, f"the column {column!r}")
+        return Target(log, None, f"the column {column!r}", log.target_probabilities)
+    if isinstance(policy, str) and policy == "logged":
+        return Target(log, None, "the logging policy", log.propensities, is_logger=True)
+    if isinstance(policy, PerRow):
+        return _from_rows(log, policy)
     if isinstance(policy, str):
         actions = "all actions" if log.actions_declared else "the logged actions"
         return replace(_from_vector(log, policy), name=f"uniform over {actions}")
     if isinstance(policy, type):
         return _from_policy(log, policy)  # which refuses it
     if hasattr(policy, "predict") or callable(policy):
-        return _from_code(log, policy)
+        reads_features = log.features is not None and not log.has_observations and not _is_tabular(policy)
+        target = _from_rows(log, PerRow(policy)) if reads_features else _from_code(log, policy)
+        learnt = any(agent.has_learnt_from(log) for agent in _learners_behind(policy))
+        return replace(target, has_learnt_from_log=learnt)
     if is_by_action(policy):
         return _from_vector(_with_room_for(log, [dict(policy.items())]), policy)
-    return _from_array(log, np.asarray(policy))
+    if is_per_row(log, array := np.asarray(policy)):
+        return _from_rows(log, PerRow(policy))
+    return _from_array(log, array)
+
+
+def _is_tabular(policy: Any) -> bool:
+    space = getattr(getattr(policy, "__self__", policy), "observation_space", None)
+    return space is not None and not isinstance(space, spaces.Box)
+
+
+def _learners_behind(policy: Any) -> list[Any]:
+    """The agents among a policy, the owner of its method, and whatever its code names."""
+    found = [policy]
+    if inspect.isfunction(policy):
+        named = inspect.getclosurevars(policy)
+        found += [*named.nonlocals.values(), *named.globals.values(), *(policy.__defaults__ or ())]
+    elif isinstance(policy, partial):
+        found += [policy.func, *policy.args, *policy.keywords.values()]
+    owners = (each.__self__ if inspect.ismethod(each) else each for each in found)
+    return [owner for owner in owners if hasattr(type(owner), "has_learnt_from")]
+
+
+def _from_rows(log: Log, policy: PerRow) -> Target:
+    given, labels = policy.probabilities, policy.actions
+    if hasattr(given, "predict") or callable(given):
+        rows, labels = answers_to_features(log, given, labels)
+        name = f"{getattr(given, '__name__', type(given).__name__)}, given each row's features"
+    else:
+        rows, name = in_log_order(log, given), "probabilities for each row"
+        if rows.ndim == 1:
+            return Target(log, None, name, numbers(rows, "target_probabilities", Origin()))
+        if labels is None and hasattr(given, "columns"):
+            labels = given.columns
+    rows = checked_rows(log, rows)
+    if labels is None:
+        log = _with_room_for(log, [rows[0]])
+        labels = indexer_for(log.action_space).elements(np.arange(indexer_for(log.action_space).size))
+    labels = [plain(label) for label in labels]
+    if not len(set(labels)) == len(labels) == rows.shape[1]:
+        raise ValueError(f"There are {rows.shape[1]} columns of probabilities for the actions {labels}.")
+    log = _with_room_for(log, [dict.fromkeys(labels)])
+    actions = indexer_for(log.action_space)
+    if (codes := [actions.index(label) for label in labels]) != list(range(actions.size)):
+        rows, given_rows = np.zeros((len(log), actions.size)), rows
+        rows[:, codes] = given_rows
+    states, positions = distinct(log.observations)
+    _require_room(len(states), actions.size)
+    sums = np.stack([np.bincount(positions, column) for column in rows.T], axis=1)
+    return Target(log, sums / np.bincount(positions)[:, None], name, rows)
 
 
 def _from_code(log: Log, policy: Any) -> Target:
@@ -154,7 +268,8 @@ def _with_numbered_actions(log: Log, logged: list[Hashable], n_actions: int) -> 
         if not isinstance(action, int) or not 0 <= action < n_actions:
             raise ValueError(
                 f"A vector of {n_actions} probabilities stands for the actions 0 to {n_actions - 1}, but the "
-                f"log has the action {action!r}. Give a dict from action to probability instead."
+                f"log has the action {action!r}. Give a dict from action to probability instead, or name "
+                "the columns of a matrix with ope.PerRow(matrix, actions=...)."
             )
     numbered = spaces.Discrete(n_actions)
     return log if numbered == log.action_space else log.recoded(log.observation_space, numbered)

@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from gym_mc.spaces import MAX_TABLE_CELLS, Flags, Floats, indexer_for
+from gym_mc.spaces import MAX_TABLE_CELLS, Flags, indexer_for
 from mc_agents.logs.gaps import Gaps, Unlogged
-from mc_agents.ope.intervals import lower_bound
-from mc_agents.ope.weights import WeightedLog
+from mc_agents.ope.betting import lower_bound
+from mc_agents.ope.blocks import blocks
+from mc_agents.ope.weights import WeightedLog, WeightSums
 
 MIN_EFFECTIVE_EPISODES = 30
 MAX_LISTED = 100
-# Propensities rounded to two or three places move the mean weight by about this much.
+# Propensities rounded to two places, or to two digits, move the mean weight by about this much.
 _NEGLIGIBLE_SHARE = 0.01
 # A share that is read from the target itself needs no such allowance.
 _NEGLIGIBLE_GAP = 0.001
@@ -29,19 +30,27 @@ class Diagnosis:
 
     @cached_property
     def effective_sample_size(self) -> float:
-        return _effective_size(self._data.relative_weights)
+        data = self._data
+        if data.log.is_one_step:
+            return self._discounted_size
+        return WeightSums.of(data.relative_weights.__getitem__, data.log.n_episodes).effective_size
 
     @property
     def lacks_actions(self) -> bool:
-        return bool(self._gap[0] or self._shortfall)
+        return self.lacking_share > _NEGLIGIBLE_GAP
+
+    @property
+    def lacking_share(self) -> float:
+        """The share of the target's episodes that the log is known to lack, even if it is negligible."""
+        return max(self._gap[0], self._shortfall)
 
     @cached_property
     def _shortfall(self) -> float:
-        """How far the weights fall short of averaging 1, or 0 if their spread explains it."""
-        weights = self._data.discounted_weights
-        shortfall = 1 - float(weights.mean())
-        margin = _STANDARD_ERRORS * weights.std() / math.sqrt(len(weights))
-        return shortfall if shortfall > margin + _NEGLIGIBLE_SHARE else 0.0
+        """How far the weights fall short of averaging 1, or 0 if their spread or rounding explains it."""
+        mean, n = self._data.mean_discounted_weight, self._data.log.n_episodes
+        variance = mean**2 * max(n / self._discounted_size - 1, 0) if self._discounted_size else 0.0
+        least = 1 - _STANDARD_ERRORS * math.sqrt(variance / n) - _NEGLIGIBLE_SHARE
+        return 1 - mean if mean < least and self._data.heaviest.mean_discounted_weight < least else 0.0
 
     @cached_property
     def _gap(self) -> tuple[float, Unlogged | None]:
@@ -49,17 +58,17 @@ class Diagnosis:
         data = self._data
         if data.target.table is None or not (gaps := Gaps(data.target)).lacking.any():
             return 0.0, None
-        arrivals = data.discounts * data.previous(data.step_weights, first=1.0)
+        arrivals = None if data.log.is_one_step else data.discounts * data.previous(data.step_weights, 1.0)
         shares = np.bincount(data.target.states[1], arrivals) * gaps.lacking / data.log.n_episodes
-        if shares.sum() <= _NEGLIGIBLE_GAP:
-            return 0.0, None
         return min(float(shares.sum()), 1.0), gaps.example(int(shares.argmax()))
 
     @cached_property
     def has_wrong_propensities(self) -> bool:
         """Whether the weights average more than 1, which true propensities cannot bring about."""
-        weights, limit = self._data.discounted_weights, 1 + _NEGLIGIBLE_SHARE
-        return bool(weights.mean() > limit and lower_bound(weights, _FALSE_ALARM_RISK) > limit)
+        limit = 1 + _NEGLIGIBLE_SHARE
+        if self._data.mean_discounted_weight <= limit:
+            return False
+        return lower_bound(self._data.lightest.discounted_weights, _FALSE_ALARM_RISK) > limit
 
     @cached_property
     def cut_share(self) -> float:
@@ -68,7 +77,7 @@ class Diagnosis:
             return 0.0
         data = self._data
         lost = (data.weights * data.gamma**data.lengths)[self._cut_short].sum()
-        return float(lost / data.discounted_weights.sum()) if lost else 0.0
+        return float(lost / data.weight_sums.total) if lost else 0.0
 
     @property
     def lacks_endings(self) -> bool:
@@ -76,7 +85,8 @@ class Diagnosis:
 
     @cached_property
     def has_one_return(self) -> bool:
-        return bool(np.ptp(self._data.returns) == 0)
+        returns = self._data.returns
+        return all((returns[part] == returns[0]).all() for part in blocks(len(returns)))
 
     @property
     def shows_extremes(self) -> bool:
@@ -91,14 +101,13 @@ class Diagnosis:
         target, log = self._data.target, self._data.log
         if target.table is None:
             return 0, []
-        states, positions = target.states
+        states, pairs = target.states[0], target.pairs
         observations, actions = indexer_for(log.observation_space), indexer_for(log.action_space)
         by_state = log.has_observations and observations.size > 1 and self._fits_a_table
-        if not by_state:
-            positions = np.zeros_like(positions)
-        visits = np.bincount(positions)
+        positions = pairs.state if by_state else np.zeros_like(pairs.state)
+        visits = np.bincount(positions, target.pair_counts)
         missed = visits[:, None] * target.table
-        missed[positions, log.actions] = 0.0
+        missed[positions, pairs.action] = 0.0
         cells = np.flatnonzero(missed)
         listed = cells[np.argsort(-missed.flat[cells], kind="stable")[:MAX_LISTED]]
         return len(cells), [
@@ -111,27 +120,22 @@ class Diagnosis:
             for state, action in zip(*np.divmod(listed, actions.size), strict=True)
         ]
 
-    @cached_property
-    def known_max_weight(self) -> float | None:
-        """The largest weight possible, if a fixed policy logged every choice that the target can make."""
-        data = self._data
-        if not data.log.is_one_step or data.target.table is None or not self._fits_a_table:
-            return None
-        if self.unlogged[0] or not data.target.is_fixed_by_pair(data.log.propensities):
-            return None
-        return float(data.weights.max())
-
     def problems(self) -> list[str]:
         """A sentence for each reason not to trust the estimates."""
         data, found = self._data, []
-        mean_weight = data.discounted_weights.mean()
+        mean_weight = data.mean_discounted_weight
+        if data.target.has_learnt_from_log:
+            found.append(
+                "The policy learnt from episodes of this log, so it has fitted their luck and looks better "
+                "than it is. Learn from one part of log.split(), and evaluate on the other."
+            )
         if self.has_wrong_propensities:
             found.append(
                 f"The weights average {mean_weight:.3g}, and true propensities would make that 1 at most: "
                 "the propensities or the target's probabilities are wrong."
             )
         if self.lacks_actions:
-            share = max(self._gap[0], self._shortfall)
+            share = self.lacking_share
             example = self._gap[1] or next(iter(self.unlogged[1]), None)
             found.append(
                 f"The log lacks about {share:.{0 if share >= 0.01 else 1}%} of what the target would do"
@@ -145,7 +149,7 @@ class Diagnosis:
                 "leave out what would have followed. If that is intended, give the time limit."
             )
         if mean_weight and (size := self._discounted_size) < MIN_EFFECTIVE_EPISODES:
-            heaviest = data.discounted_weights.max() / data.discounted_weights.sum()
+            heaviest = data.weight_sums.largest / data.weight_sums.total
             found.append(
                 f"The {data.log.n_episodes:,} episodes count for only {size:.3g}, and one of them holds "
                 f"{heaviest:.0%} of the weight."
@@ -157,19 +161,11 @@ class Diagnosis:
         """Whether discounting rescues episodes that are too long to weigh whole."""
         return self.effective_sample_size < MIN_EFFECTIVE_EPISODES <= self._discounted_size
 
-    @cached_property
+    @property
     def _discounted_size(self) -> float:
-        return _effective_size(self._data.discounted_weights)
+        return self._data.weight_sums.effective_size
 
     @property
     def _fits_a_table(self) -> bool:
         n_actions = indexer_for(self._data.log.action_space).size
         return len(self._data.target.states[0]) * n_actions <= MAX_TABLE_CELLS
-
-
-def _effective_size(weights: Floats) -> float:
-    """(Σ w)² / Σ w²: how many equally weighted episodes would be as informative."""
-    if not weights.any():
-        return 0.0
-    scaled = weights / weights.max()
-    return float(scaled.sum() ** 2 / np.square(scaled).sum())

@@ -5,23 +5,25 @@ from collections.abc import Callable
 import numpy as np
 
 from gym_mc.spaces import Floats, Indices
-from mc_agents.ope.model import cross_fitted_values
+from mc_agents.ope.blocks import blocks, dot
 from mc_agents.ope.weights import WeightedLog, ln, relative_exp
 
 
 def ordinary(data: WeightedLog) -> float:
     """The mean of ρ_{0:T-1}·G (5.5). Unbiased."""
-    return _dot(data.weights, data.returns) / data.log.n_episodes
+    return data.weighted_return / data.log.n_episodes
 
 
 def weighted(data: WeightedLog) -> float:
     """The mean of G, weighted by ρ_{0:T-1} (5.6). It never leaves the range of the returns."""
+    if data.log.is_one_step and data.weight_sums.total:  # the sums are at hand
+        return data.weighted_return / data.weight_sums.total
     return _weighted_mean(data.returns, data.relative_weights)
 
 
 def per_decision(data: WeightedLog) -> float:
     """The mean of Σ γ^t·ρ_{0:t}·r_t: a reward is weighted only by the choices before it. Unbiased."""
-    return _dot(data.step_weights, data.discounted_rewards) / data.log.n_episodes
+    return dot(data.step_weights, data.discounted_rewards) / data.log.n_episodes
 
 
 def weighted_per_decision(data: WeightedLog) -> float:
@@ -31,13 +33,13 @@ def weighted_per_decision(data: WeightedLog) -> float:
     finishing = _log_sums(log_weights[data.last_rows], data.lengths, horizon + 1)
     totals = np.logaddexp(running, np.logaddexp.accumulate(finishing)[:horizon])
     totals[totals == -np.inf] = 0.0
-    return _dot(np.exp(log_weights - totals[data.times]), data.discounted_rewards)
+    return dot(np.exp(log_weights - totals[data.times]), data.discounted_rewards)
 
 
 def discounting_aware(data: WeightedLog) -> float:
     """The mean of the flat partial returns, each weighted only up to its own horizon (5.9). Unbiased."""
     partial_returns = data.running_sums(data.log.rewards)
-    return _dot(data.stopping_chances * data.step_weights, partial_returns) / data.log.n_episodes
+    return dot(data.stopping_chances * data.step_weights, partial_returns) / data.log.n_episodes
 
 
 def weighted_discounting_aware(data: WeightedLog) -> float:
@@ -48,10 +50,8 @@ def weighted_discounting_aware(data: WeightedLog) -> float:
 
 def doubly_robust(data: WeightedLog) -> float:
     """The mean of Σ γ^t·(ρ_{0:t}·(r_t - Q_t) + ρ_{0:t-1}·V_t), with Q fitted on other episodes. Unbiased."""
-    action_values, state_values = cross_fitted_values(data)
-    corrections = data.step_weights * (data.log.rewards - action_values)
-    predictions = data.previous(data.step_weights, first=1.0) * state_values
-    return _dot(data.discounts, corrections + predictions) / data.log.n_episodes
+    terms = map(data.doubly_robust_terms, blocks(data.log.n_episodes))
+    return sum(float(start.sum() + correction.sum()) for start, correction in terms) / data.log.n_episodes
 
 
 ESTIMATORS: dict[str, Callable[[WeightedLog], float]] = {
@@ -78,15 +78,10 @@ def distinct_estimators(data: WeightedLog) -> list[str]:
     return [name for name in ESTIMATORS if name not in repeats]
 
 
-def _dot(left: Floats, right: Floats) -> float:
-    # Unlike BLAS, this starts no threads, and so rounds alike on any number of cores.
-    return float(np.einsum("i,i->", left, right))
-
-
 def _weighted_mean(values: Floats, weights: Floats) -> float:
     """Zero if there is no weight at all, as in the book."""
     total = float(weights.sum())
-    return _dot(weights, values) / total if total else 0.0
+    return dot(weights, values) / total if total else 0.0
 
 
 def _log_sums(logarithms: Floats, groups: Indices, n_groups: int) -> Floats:

@@ -1,102 +1,83 @@
-"""Confidence bounds by betting, which need no bound on the weights and no normal approximation.
+"""The interval to act on: a normal one, corrected for skew and for the rare episodes that a log misses.
 
-To show that a non-negative variable's mean exceeds m, stake a share of your wealth on each sample beating
-m. If the mean is m the game is fair, and wealth seldom grows by a factor of 1/risk. Bounds on the return
-turn the value into two such variables, one for each side (Waudby-Smith et al., arXiv 2210.10768).
+A normal interval fails when one more episode could move the estimate by much, as a rare click or a heavy
+weight can. Like Wilson's interval for a proportion, this one lets the variance grow with the distance from
+the estimate. The rate is the skew of the errors, with one episode added: the worst that is plausible.
 """
 
 import math
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from gym_mc.spaces import Flags, Floats
-from mc_agents.ope.weights import WeightedLog
+from mc_agents.ope.betting import Interval
+from mc_agents.ope.moments import Moments
+from mc_agents.ope.weights import WeightSums
 
-Interval = tuple[float, float]
+# How far from the value the most heavily weighted decisions may earn on average, in standard deviations.
+REACH = 3
+# Weights have a long tail if the largest makes up more than this share of their sum of squares.
+_LONG_TAIL = 0.05
+# An interval this much narrower than another is hardly so by luck.
+_CLEARLY_NARROWER = 0.9
 
-_TAIL_RANK, _TAIL_STRETCH = 5, 2
 
+@dataclass(frozen=True)
+class Unseen:
+    """How far what the log has not shown could move an estimate, each way: down, then up.
 
-def plausible_bounds(returns: Floats) -> Interval:
-    """The extremes, each pushed out by twice its lead over the fifth most extreme value.
-
-    An extreme that recurs is taken as the true limit, as are 0 and 1 if there is nothing else. One that
-    stands alone hints at a longer tail.
+    Attributes:
+        jumps: By one more episode.
+        gaps: By the share of the target's episodes that the log is known to lack.
+        long_tail: Whether the weights trail off so slowly that heavier ones are likely to come.
     """
-    if ((returns == 0) | (returns == 1)).all():
-        return 0.0, 1.0
-    low, high = returns.min(), returns.max()
-    inner_low, inner_high = (np.partition(returns, rank)[rank] for rank in (_TAIL_RANK - 1, -_TAIL_RANK))
-    return float(low - _TAIL_STRETCH * (inner_low - low)), float(high + _TAIL_STRETCH * (high - inner_high))
+
+    jumps: Interval
+    gaps: Interval
+    long_tail: bool
 
 
-def lower_bound(samples: Floats, risk: float) -> float:
-    """The largest mean that the best fixed stake rules out, for samples that cannot be negative.
+def unseen_by(weights: WeightSums, n: int, room: Interval, deviation: float, gaps: Interval) -> Unseen:
+    """What the mean of weight·(return - value) may have missed.
 
-    Staking the share m / (m + k) multiplies wealth by (x + k) / (m + k) at each sample x. Setting the
-    product to 1/risk gives m = risk^(1/n)·(geometric mean of x + k) - k, which has one peak in k.
+    One more episode of the target's typical weight may earn anything. One of the largest is held to `REACH`.
+
+    Args:
+        weights: Those of the episodes, none of them negative.
+        n: The number of episodes.
+        room: How far a return can be below the value, and above it.
+        deviation: The returns' root mean square distance from the value.
+        gaps: As in `Unseen`.
     """
-    from scipy.optimize import minimize_scalar
+    total, squares, largest = weights
+    typical = squares / total if total else 0.0
+    down, up = (max(typical * way, largest * min(way, REACH * deviation)) / n for way in room)
+    return Unseen((down, up), gaps, largest**2 > _LONG_TAIL * squares)
 
-    values, counts = np.unique(samples, return_counts=True)
-    values, shares = np.maximum(values, 0.0), counts / len(samples)
-    if counts[-1] == 1:
-        # A freak weight is within the risk, but in the log that holds it, it would decide the bound alone.
-        values[-1] = values[-2] if len(values) > 1 else 0.0
-    mean = float(shares @ values)
-    if mean == 0:
-        return 0.0
-    values /= mean
 
-    def ruled_out(log_reserve: float) -> float:
-        reserve = math.exp(log_reserve)
-        growth = float(shares @ np.log1p(values / reserve))
-        return reserve * math.expm1(growth + math.log(risk) / len(samples))
+def score_interval(estimate: Moments, unseen: Unseen, confidence: float) -> Interval:
+    """Each end is at the distance d that solves d² = z²·(variance + growth·d), and then beyond the gap."""
+    z, (value, variance, third_moment, rounding) = NormalDist().inv_cdf((1 + confidence) / 2), estimate
+    ends = []
+    for sign, jump, gap in zip((-1, 1), unseen.jumps, unseen.gaps, strict=True):
+        growth = (sign * third_moment + jump**3) / (variance + jump**2 or 1.0)
+        # Skew brings the other end closer. In full, it would let one freak episode decide that end.
+        shift = z**2 * max(growth, growth / 2) / 2
+        distance = shift + math.sqrt(shift**2 + z**2 * (variance + rounding))
+        ends.append(value + sign * (distance + gap))
+    return ends[0], ends[1]
 
-    best = minimize_scalar(
-        lambda x: -ruled_out(x), bounds=(-20, 15), method="bounded", options={"xatol": 0.02}
+
+def best_interval(estimates: dict[str, Moments], unseen: Unseen, confidence: float) -> tuple[str, Interval]:
+    """The first estimator and its interval, unless another's is clearly narrower.
+
+    With a long tail the estimators make different guesses about what is missing, so it spans them all.
+    """
+    intervals = {name: score_interval(each, unseen, confidence) for name, each in estimates.items()}
+    first = next(iter(intervals))
+    name = min(
+        intervals, key=lambda name: np.ptp(intervals[name]) * (_CLEARLY_NARROWER if name == first else 1)
     )
-    return mean * max(-float(best.fun), 0.0)
-
-
-def betting_interval(data: WeightedLog, bounds: Interval, cut_short: Flags, risk: float) -> Interval:
-    """An interval for the value that each side misses with a chance of `risk`, whatever the weights.
-
-    Whatever the log lacks, be it actions never taken or the rest of an episode cut short, counts as the
-    lowest return for the lower end and as the highest for the upper end.
-    """
-    low, high = bounds
-    return (
-        low + lower_bound(_gains(data, 1.0, low, cut_short), risk),
-        high - lower_bound(_gains(data, -1.0, -high, cut_short), risk),
-    )
-
-
-def bounded_weight_interval(
-    data: WeightedLog, bounds: Interval, max_weight: float, centre: float, risk: float
-) -> Interval:
-    """An interval for whole episodes with weights of at most `max_weight`, far narrower for rare rewards.
-
-    Weights average 1, so the mean of weight·(return - centre) is the value less the centre.
-    """
-    deviations = data.weights * (data.returns - centre)
-    reach_down, reach_up = max_weight * max(centre - bounds[0], 0), max_weight * max(bounds[1] - centre, 0)
-    return (
-        centre + lower_bound(reach_down + deviations, risk) - reach_down,
-        centre - lower_bound(reach_up - deviations, risk) + reach_up,
-    )
-
-
-def _gains(data: WeightedLog, sign: float, floor: float, cut_short: Flags) -> Floats:
-    """For each episode, a non-negative estimate of how far the value of sign·reward is above `floor`.
-
-    As an episode goes on, the least return that it can still end with only rises. Each rise is weighted by
-    the choices made up to then, so with discounting the weights of late steps hardly matter.
-    """
-    if data.log.is_one_step and not cut_short.any():
-        return data.weights * (sign * data.returns - floor)
-    still_to_come = data.gamma * data.discounts * floor
-    still_to_come[data.last_rows[~cut_short]] = 0.0
-    assured = data.running_maxima(sign * data.running_sums(data.discounted_rewards) + still_to_come)
-    assured = np.maximum(assured, floor)
-    return data.episode_sums(data.step_weights * (assured - data.previous(assured, first=floor)))
+    lows, highs = zip(*intervals.values(), strict=True)
+    return name, (min(lows), max(highs)) if unseen.long_tail else intervals[name]

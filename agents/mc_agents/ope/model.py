@@ -1,14 +1,15 @@
 """The tabular model behind the doubly robust estimator."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_mc.spaces import Floats, Indices
 from mc_agents.logs.categories import distinct
-from mc_agents.ope.weights import WeightedLog
+from mc_agents.logs.targets import lookup
+from mc_agents.ope.blocks import blocks
+from mc_agents.ope.weights import FOLDS, Values, WeightedLog
 
-FOLDS = 5
 # Any Q leaves the estimator unbiased, so sweeps may stop early. That keeps the time linear in the rows.
 _FEWEST_SWEEPS, _MOST_SWEEPS, _SWEEP_BUDGET = 3, 300, 20_000_000
 
@@ -22,51 +23,66 @@ class _Shape(NamedTuple):
     move_state: Indices
 
 
-def cross_fitted_values(data: WeightedLog) -> tuple[Floats, Floats]:
+def cross_fitted_values(data: WeightedLog) -> Values:
     """Q(s_t, a_t) and V(s_t) under the target for each row, from a model that never saw its episode."""
-    log, target = data.log, data.target
-    states = target.states[1]
-    pairs, probabilities = target.pairs, target.probabilities()
-    if target.table is None and not target.is_fixed_by_pair(probabilities):
-        # The target depends on more than the observation, so only a model blind to actions has a known V.
-        pairs, probabilities = states, np.ones(len(log))
-    shape, moving_rows, moves = _shape_of(data, states, pairs, probabilities)
+    log = data.log
+    pairs, state, probabilities = _pairs_of(data)
+    n_pairs, (moving_rows, moves, *ends) = len(state), _moves_of(data, pairs, state)
+    shape = _Shape(state, probabilities, *ends)
 
-    episode_folds = np.arange(log.n_episodes) % FOLDS
-    folds = np.repeat(episode_folds, data.lengths)
-    n_pairs = len(shape.state)
-    visits = _outside_each_fold(folds, pairs, n_pairs)
-    rewards = _outside_each_fold(folds, pairs, n_pairs, log.rewards)
-    returns = _outside_each_fold(folds, np.zeros_like(folds), 1, data.returns_to_go)
-    move_counts = _outside_each_fold(folds[moving_rows], moves, len(shape.move_pair))
+    visits, rewards = _outside_each_fold(data.folds, pairs, n_pairs, 1.0, log.rewards)
+    (returns,) = (
+        [rewards] if log.is_one_step else _outside_each_fold(data.folds, pairs, n_pairs, data.returns_to_go)
+    )
+    (move_counts,) = _outside_each_fold(data.folds[moving_rows], moves, len(shape.move_pair), 1.0)
 
-    action_values, state_values = np.empty((FOLDS, n_pairs)), np.empty((FOLDS, states.max() + 1))
+    action_values, state_values = np.empty((2, FOLDS, n_pairs))
     for fold in range(FOLDS):
-        mean_return = returns[fold, 0] / max(visits[fold].sum(), 1)
-        action_values[fold], state_values[fold] = _fitted_values(
+        mean_return = returns[fold].sum() / max(visits[fold].sum(), 1)
+        action_values[fold], by_state = _fitted_values(
             shape, visits[fold], rewards[fold], move_counts[fold], mean_return, data.gamma
         )
-    return action_values[folds, pairs], state_values[folds, states]
+        state_values[fold] = by_state[state]
+
+    def values(rows: slice) -> tuple[Floats, Floats]:
+        cells = _cells(data.folds[rows], pairs[rows], n_pairs)
+        return lookup(action_values, cells), lookup(state_values, cells)
+
+    return values
 
 
-def _shape_of(
-    data: WeightedLog, states: Indices, pairs: Indices, probabilities: Floats
-) -> tuple[_Shape, Indices, Indices]:
-    """The shape, the rows that have a next row, and the number of each one's move."""
-    example = np.empty(pairs.max() + 1, dtype=np.int64)
-    example[pairs] = np.arange(len(pairs))
-    moving_rows = np.flatnonzero(data.times) - 1
-    n_states = states.max() + 1
-    keys = pairs[moving_rows] * n_states + states[moving_rows + 1]
-    keys, moves = distinct(keys) if len(keys) else (keys, keys)
-    return _Shape(states[example], probabilities[example], *np.divmod(keys, n_states)), moving_rows, moves
+def _pairs_of(data: WeightedLog) -> tuple[Indices, Indices, Floats]:
+    """Each row's pair, and for each pair its state and the target's probability of its action."""
+    target = data.target
+    if (probabilities := target.pair_probabilities()) is not None:
+        return target.pairs.of_rows, target.pairs.state, probabilities
+    # The target depends on more than the observation, so only a model blind to actions has a known V.
+    codes, positions = target.states
+    return positions, np.arange(len(codes)), np.ones(len(codes))
 
 
-def _outside_each_fold(folds: Indices, keys: Indices, n_keys: int, values: Floats | None = None) -> Floats:
-    """For each fold and key, the sum of the values (or the count) in all the other folds."""
-    inside = np.bincount(folds * n_keys + keys, values, FOLDS * n_keys).reshape(FOLDS, n_keys)
-    outside: Floats = (1.0 - np.eye(FOLDS)) @ inside
-    return outside
+def _moves_of(data: WeightedLog, pairs: Indices, state: Indices) -> tuple[Indices, Indices, Indices, Indices]:
+    """The rows that have a next row, the number of each one's move, and each move's pair and next state."""
+    if data.log.is_one_step:
+        none = np.empty(0, np.int64)
+        return none, none, none, none
+    moving_rows, n_states = np.flatnonzero(data.times) - 1, state.max() + 1
+    keys, moves = distinct(pairs[moving_rows] * n_states + state[pairs[moving_rows + 1]])
+    return moving_rows, moves, keys // n_states, keys % n_states
+
+
+def _cells(folds: Any, keys: Indices, n_keys: int) -> Indices:
+    return np.asarray(folds.astype(np.int64) * n_keys + keys)
+
+
+def _outside_each_fold(folds: Any, keys: Indices, n_keys: int, *columns: Floats | float) -> Floats:
+    """For each column, fold and key, the sum of the values in all the other folds."""
+    inside = np.zeros((len(columns), FOLDS * n_keys))
+    for rows in blocks(len(keys)):
+        cells = _cells(folds[rows], keys[rows], n_keys)
+        for sums, column in zip(inside, columns, strict=True):
+            np.add.at(sums, cells, column if isinstance(column, float) else column[rows])
+    return np.asarray((1.0 - np.eye(FOLDS)) @ inside.reshape(len(columns), FOLDS, n_keys))
 
 
 def _fitted_values(

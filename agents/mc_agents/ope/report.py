@@ -11,15 +11,22 @@ import numpy as np
 
 from gym_mc.spaces import Flags, indexer_for
 from mc_agents.logs.gaps import Unlogged
+from mc_agents.ope.betting import Interval, betting_interval, bounded_weight_interval, plausible_bounds
+from mc_agents.ope.blocks import dot
 from mc_agents.ope.diagnosis import MAX_LISTED, Diagnosis
 from mc_agents.ope.estimators import ESTIMATORS, distinct_estimators
-from mc_agents.ope.intervals import Interval, betting_interval, bounded_weight_interval, plausible_bounds
-from mc_agents.ope.weights import WeightedLog
+from mc_agents.ope.intervals import REACH, Unseen, best_interval, unseen_by
+from mc_agents.ope.moments import moments
+from mc_agents.ope.weights import WeightedLog, WeightSums
 
 UNBOUNDED = (-math.inf, math.inf)
 _SHOWN_UNLOGGED = 4
 _SHOWN_ACTIONS = 6
 _TEXT_WIDTH = 88
+ASSUMPTION = (
+    "This assumes that episodes are independent, that none can weigh far more than the heaviest in the log, "
+    f"and that rarely logged decisions earn within {REACH} standard deviations of the rest."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,12 +45,11 @@ class Estimate:
 
     @property
     def interval(self) -> Interval:
-        """The report's interval, stretched to reach this estimate if need be. Its ends may be infinite."""
-        low, high = self.report.interval
-        return min(low, self.value), max(high, self.value)
+        """The report's interval: all the estimators aim at one number. A poor estimate may lie outside it."""
+        return self.report.interval
 
     def __repr__(self) -> str:
-        return f"Estimate({self.name}: {self.value:.6g}, {_span(self.interval)})"
+        return f"Estimate({self.name}: {self.value:.6g}, {span(self.interval)})"
 
 
 class Report:
@@ -97,22 +103,64 @@ class Report:
         """Every estimate, but for those that must equal another on such a log."""
         return [self[name] for name in distinct_estimators(self._data)]
 
-    @cached_property
+    @property
+    def estimator(self) -> str:
+        """The name of the estimator that suits this log best, on which the interval is built."""
+        return self._best[0]
+
+    @property
+    def value(self) -> float:
+        """That estimator's estimate of the target's mean return."""
+        return self[self.estimator].value
+
+    @property
     def interval(self) -> Interval:
-        """The confidence interval for the true value. It is infinite if nothing bounds the returns."""
+        """The confidence interval for the true value. If a problem was found, the assumption-free one."""
+        return self._best[1]
+
+    @cached_property
+    def assumption_free_interval(self) -> Interval:
+        """A wider interval that needs only the return bounds, and is infinite without them."""
+        return self._betting_interval((1 - self.confidence) / 2)
+
+    @property
+    def assumption(self) -> str:
+        """In plain words, what `interval` takes for granted."""
+        if self.problems:
+            return "This assumes only that episodes are independent and that the return bounds hold."
+        return ASSUMPTION
+
+    @cached_property
+    def _best(self) -> tuple[str, Interval]:
+        if self.problems:
+            return self._data.weighted_estimator, self.assumption_free_interval
+        estimates = moments(self._data)
+        self._values |= {name: each.value for name, each in estimates.items()}
+        name, interval = best_interval(estimates, self._unseen(self._data.weight_sums), self.confidence)
+        return name, clipped(interval, self.return_bounds)
+
+    def _unseen(self, weights: WeightSums) -> Unseen:
+        """What the log may be hiding from an estimate that gives its episodes these weights."""
+        data, diagnosis, (low, high) = self._data, self._diagnosis, self.return_bounds
+        value = self[data.weighted_estimator].value
+        room = max(value - low, 0.0), max(high - value, 0.0)
+        # The sum of squares about the value. Where it cancels to less than 0, the returns hardly differ.
+        squares = dot(data.returns, data.returns) / self.n_episodes - value * (
+            2 * data.returns.mean() - value
+        )
+        lacking, cut = diagnosis.lacking_share, diagnosis.cut_share
+        gaps = lacking * room[0] - cut * low, lacking * room[1] + cut * high
+        return unseen_by(weights, self.n_episodes, room, math.sqrt(max(squares, 0.0)), gaps)
+
+    def _betting_interval(self, risk: float) -> Interval:
         bounds, diagnosis = self.return_bounds, self._diagnosis
-        if bounds == UNBOUNDED or diagnosis.has_wrong_propensities:
+        if bounds == UNBOUNDED or diagnosis.has_wrong_propensities or self._data.target.has_learnt_from_log:
             return bounds
-        risk = (1 - self.confidence) / 2
-        low, high = betting_interval(self._data, bounds, self._cut_short, risk)
-        # Rounded propensities can push the two ends past each other.
-        low, high = sorted(np.clip([low, high], *bounds).tolist())
-        if not (self.n_truncated or diagnosis.lacks_actions) and (
-            max_weight := self._given_max_weight or diagnosis.known_max_weight
-        ):
-            narrow = bounded_weight_interval(self._data, bounds, max_weight, self["weighted"].value, risk)
-            low, high = sorted((max(low, narrow[0]), min(high, narrow[1])))
-        return low, high
+        if self._given_max_weight and not (self.n_truncated or diagnosis.lacks_actions):
+            centre = self["weighted"].value
+            narrow = bounded_weight_interval(self._data, bounds, self._given_max_weight, centre, risk)
+            bounds = clipped(narrow, bounds)
+        return clipped(betting_interval(self._data, self.return_bounds, self._cut_short, risk), bounds)
 
     @cached_property
     def return_bounds(self) -> Interval:
@@ -134,12 +182,12 @@ class Report:
     @property
     def largest_weight(self) -> float:
         """The largest of the episodes' weights."""
-        return float(self._data.weights.max())
+        return self._whole_weights.largest
 
     @property
     def mean_weight(self) -> float:
         """The mean of the episodes' weights, which is near 1 in a log that covers the target."""
-        return float(self._data.weights.mean())
+        return self._whole_weights.total / self.n_episodes
 
     @property
     def unlogged(self) -> list[Unlogged]:
@@ -153,9 +201,10 @@ class Report:
 
     @cached_property
     def action_counts(self) -> dict[Any, int]:
-        """How often the 100 rarest of the logged actions were taken, rarest first. A misspelt one leads."""
-        log = self._data.log
-        counts, actions = np.bincount(log.actions), indexer_for(log.action_space)
+        """How often the 100 rarest of the logged actions were taken, rarest first."""
+        target = self._data.target
+        counts = np.bincount(target.pairs.action, target.pair_counts)
+        actions = indexer_for(target.log.action_space)
         logged = np.flatnonzero(counts)
         rarest = logged[np.argsort(counts[logged], kind="stable")[:MAX_LISTED]]
         return {actions.element(code): int(counts[code]) for code in rarest.tolist()}
@@ -183,7 +232,8 @@ class Report:
         else:
             low, high = self.interval
             sentences = [
-                f"With {self._level} confidence the mean return is between {low:.4g} and {high:.4g}."
+                f"With {self._level} confidence the mean return is between {low:.4g} and {high:.4g}.",
+                self.assumption,
             ]
         if self._diagnosis.only_early_steps_count:
             sentences.append(
@@ -197,11 +247,11 @@ class Report:
         """The whole report in types that JSON can hold. An infinite end of an interval is None."""
         return {
             "estimates": {
-                each.name: {"value": each.value, "interval": _finite(each.interval)}
-                for each in self.estimates
+                each.name: {"value": each.value, "interval": finite(each.interval)} for each in self.estimates
             },
-            "interval": _finite(self.interval),
-            "return_bounds": _finite(self.return_bounds),
+            "interval": finite(self.interval),
+            "assumption_free_interval": finite(self.assumption_free_interval),
+            "return_bounds": finite(self.return_bounds),
             "unlogged": [each._asdict() for each in self.unlogged],
             "action_counts": [{"action": each, "count": n} for each, n in self.action_counts.items()],
             "notes": self._notes,
@@ -210,18 +260,24 @@ class Report:
             for name in (
                 *("target", "confidence", "gamma", "n_rows", "n_episodes", "n_truncated", "n_unlogged"),
                 *("effective_sample_size", "largest_weight", "mean_weight"),
-                *("trustworthy", "problems", "verdict"),
+                *("value", "estimator", "assumption", "trustworthy", "problems", "verdict"),
             )
         }
 
     def __repr__(self) -> str:
-        rows = [("estimator", "value", f"{self._level} interval")]
-        rows += [(each.name, f"{each.value:.6g}", _span(each.interval)) for each in self.estimates]
-        width = max(len(label) for label in [*self._facts(), *(row[0] for row in rows)])
-        estimates = [f"{name:<{width}}  {value:>12}  {interval}" for name, value, interval in rows]
-        facts = [f"{label:<{width}}  {fact}" for label, fact in self._facts().items()]
-        verdict = textwrap.fill(self.verdict, _TEXT_WIDTH)
-        return "\n".join([*estimates, "", *facts, *self._notes, "", verdict])
+        answer = {
+            "mean return": f"{self.value:.6g} ({self.estimator})",
+            f"{self._level} interval": span(self.interval),
+            "assumption-free": span(self.assumption_free_interval),
+        }
+        estimates = {each.name: f"{each.value:.6g}" for each in self.estimates}
+        return laid_out([answer, estimates, self._facts()], self._notes, self.verdict)
+
+    @cached_property
+    def _whole_weights(self) -> WeightSums:
+        data = self._data
+        is_same = data.weights is data.discounted_weights
+        return data.weight_sums if is_same else WeightSums.of(data.weights.__getitem__, self.n_episodes)
 
     @property
     def _notes(self) -> list[str]:
@@ -245,9 +301,11 @@ class Report:
             "effective sample size": f"{self.effective_sample_size:,.1f}",
             "largest weight": f"{self.largest_weight:.4g} (mean {self.mean_weight:.4g})",
         }
+        if error := self._data.rounding.error:
+            facts["propensities"] = f"allowed to be off by {error:g}, as they may be rounded"
         if self.return_bounds != UNBOUNDED:
             source = "given" if self._given_bounds else "assumed from the log"
-            facts["return bounds"] = f"{_span(self.return_bounds)} ({source})"
+            facts["return bounds"] = f"{span(self.return_bounds)} ({source})"
         if self.n_unlogged:
             more = self.n_unlogged - _SHOWN_UNLOGGED
             shown = "; ".join(map(str, self.unlogged[:_SHOWN_UNLOGGED]))
@@ -255,9 +313,21 @@ class Report:
         return facts
 
 
-def _span(interval: Interval) -> str:
+def clipped(interval: Interval, bounds: Interval) -> Interval:
+    low, high = sorted(np.clip(interval, *bounds).tolist())
+    return low, high
+
+
+def laid_out(tables: list[dict[str, str]], notes: list[str], verdict: str) -> str:
+    """Tables of labelled facts, then notes, then the verdict."""
+    width = max(len(label) for table in tables for label in table)
+    blocks = ["\n".join(f"{label:<{width}}  {fact}" for label, fact in table.items()) for table in tables]
+    return "\n".join(["\n\n".join(blocks), *notes, "", textwrap.fill(verdict, _TEXT_WIDTH)])
+
+
+def span(interval: Interval) -> str:
     return "unbounded" if interval == UNBOUNDED else f"{interval[0]:.4g} to {interval[1]:.4g}"
 
 
-def _finite(interval: Interval) -> list[float | None]:
+def finite(interval: Interval) -> list[float | None]:
     return [end if math.isfinite(end) else None for end in interval]

@@ -1,16 +1,43 @@
 """Importance ratios and returns, each worked out when first needed."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gym_mc.spaces import Floats, Indices
 from mc_agents.logs.targets import Target
+from mc_agents.ope.blocks import Column, blocks, dot
+from mc_agents.ope.rounding import Rounding
 
 # True propensities give a weight this large once in 1e100 episodes. Stopping there keeps sums finite.
 MAX_WEIGHT = 1e100
+FOLDS = 5
+
+# From some rows of a log to their Q(s_t, a_t) and V(s_t) under a target.
+Values = Callable[[slice], tuple[Floats, Floats]]
+ValueModel = Callable[["WeightedLog"], Values]
+
+
+class WeightSums(NamedTuple):
+    """All that most questions need to know of a column of weights."""
+
+    total: float
+    squares: float
+    largest: float
+
+    @classmethod
+    def of(cls, weights: Column, length: int) -> "WeightSums":
+        parts = np.array([(part.sum(), dot(part, part), part.max()) for part in map(weights, blocks(length))])
+        return cls(*parts[:, :2].sum(axis=0).tolist(), float(parts[:, 2].max()))
+
+    @property
+    def effective_size(self) -> float:
+        """(Σ w)² / Σ w²: how many equally weighted episodes would be as informative."""
+        return self.total**2 / self.squares if self.squares else 0.0
 
 
 class WeightedLog:
@@ -20,10 +47,32 @@ class WeightedLog:
     product of those up to t. Products are held as logarithms, which long episodes cannot overflow.
     """
 
-    def __init__(self, target: Target, gamma: float) -> None:
+    def __init__(self, target: Target, gamma: float, model: ValueModel, offset: float = 0.0) -> None:
         self.target = target
         self.log = target.log
         self.gamma = gamma
+        self.model = model
+        self._offset = offset
+
+    @property
+    def weighted_estimator(self) -> str:
+        """The name of the estimator that goes with `discounted_weights`."""
+        return "weighted" if self.gamma == 1 or self.log.is_one_step else "weighted_discounting_aware"
+
+    @cached_property
+    def rounding(self) -> Rounding:
+        # The logging policy's own weights are 1, however its propensities were written.
+        return Rounding(np.ones(1) if self.target.is_logger else self.log.propensities)
+
+    @property
+    def lightest(self) -> "WeightedLog":
+        """The same, with each propensity as large as it can have been before rounding."""
+        return self._with_offset(self.rounding.error)
+
+    @property
+    def heaviest(self) -> "WeightedLog":
+        """The same, with each as small."""
+        return self._with_offset(-self.rounding.error)
 
     @cached_property
     def ratios(self) -> Floats:
@@ -70,6 +119,44 @@ class WeightedLog:
         return self.episode_sums(self.stopping_chances * self.step_weights)
 
     @cached_property
+    def weight_sums(self) -> WeightSums:
+        """Those of `discounted_weights`."""
+        return WeightSums.of(self.discounted_weights.__getitem__, self.log.n_episodes)
+
+    @property
+    def mean_discounted_weight(self) -> float:
+        return self.weight_sums.total / self.log.n_episodes
+
+    @cached_property
+    def weighted_return(self) -> float:
+        """The sum of weight·return."""
+        return dot(self.weights, self.returns)
+
+    def doubly_robust_terms(self, episodes: slice) -> tuple[Floats, Floats]:
+        """For some episodes, the model's V of their start, and the weighted correction of that."""
+        if self.target.is_logger:  # its weights are all 1, so a model has nothing to correct
+            return np.zeros_like(self.returns[episodes]), self.returns[episodes]
+        rows = self.rows_of(episodes)
+        action_values, state_values = self._values(rows)
+        corrections = self.log.rewards[rows] - action_values
+        if self.log.is_one_step:
+            return state_values, corrections * self.ratios[rows]
+        starts = self.log.offsets[episodes] - rows.start
+        next_values = np.roll(state_values, -1)
+        next_values[starts - 1] = 0.0
+        corrections = (
+            (corrections + self.gamma * next_values) * self.discounts[rows] * self.step_weights[rows]
+        )
+        return state_values[starts], np.add.reduceat(corrections, starts)
+
+    @cached_property
+    def folds(self) -> NDArray[np.uint8]:
+        """Each row's fold. Episodes take turns."""
+        turns = np.tile(np.arange(FOLDS, dtype=np.uint8), 200)  # NumPy copies long pieces faster
+        folds = np.tile(turns, self.log.n_episodes // len(turns) + 1)[: self.log.n_episodes]
+        return folds if self.log.is_one_step else np.repeat(folds, self.lengths)
+
+    @cached_property
     def lengths(self) -> Indices:
         return np.diff(self.log.offsets)
 
@@ -98,6 +185,9 @@ class WeightedLog:
         """The discounted return from each row on."""
         return self._scanned("accumulate_returns", self.log.rewards, self.gamma)
 
+    def rows_of(self, episodes: slice) -> slice:
+        return episodes if self.log.is_one_step else slice(*self.log.offsets[[episodes.start, episodes.stop]])
+
     def episode_sums(self, values: Floats) -> Floats:
         """The sum of each episode's rows."""
         return values if self.log.is_one_step else np.add.reduceat(values, self.log.offsets[:-1])
@@ -124,9 +214,21 @@ class WeightedLog:
     def _log_weights(self) -> Floats:
         return self.episode_sums(self._log_ratios())
 
+    @cached_property
+    def _values(self) -> Values:
+        return self.model(self)
+
     def _new_ratios(self) -> Floats:
-        probabilities = self.target.probabilities()
-        return np.divide(probabilities, self.log.propensities, out=probabilities)
+        ratios = np.empty(len(self.log))
+        for rows in blocks(len(ratios)):
+            propensities = self.log.propensities[rows]
+            if self._offset:
+                propensities = (propensities + self._offset).clip(abs(self._offset), 1.0)
+            np.divide(self.target.probabilities(rows), propensities, out=ratios[rows])
+        return ratios
+
+    def _with_offset(self, offset: float) -> "WeightedLog":
+        return WeightedLog(self.target, self.gamma, self.model, offset) if offset else self
 
     def _scanned(self, kernel: str, values: Floats, *settings: Any) -> Floats:
         if self.log.is_one_step:

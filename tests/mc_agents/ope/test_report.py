@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 from gym_mc import FiniteMDPEnv, exact
 from mc_agents import ope
-from mc_agents.ope.intervals import lower_bound
+from mc_agents.ope.betting import lower_bound
 
 UNBOUNDED = (-math.inf, math.inf)
 SKEWED = 0.6 ** np.arange(10) / (0.6 ** np.arange(10)).sum()
@@ -75,7 +75,7 @@ def test_a_given_largest_weight_narrows_the_interval():
     log = ope.Log(actions, rng.random(20_000) < 0.002, np.where(actions, chances, 1 - chances))
     wide, narrow = (ope.evaluate(log, [0.5, 0.5], max_weight=limit) for limit in (None, 2.5))
     assert holds(narrow, 0.002)
-    assert np.ptp(narrow.interval) < np.ptp(wide.interval) / 2
+    assert np.ptp(narrow.assumption_free_interval) < np.ptp(wide.assumption_free_interval) / 2
 
 
 def test_no_clicks_do_not_prove_a_rate_of_zero():
@@ -84,7 +84,8 @@ def test_no_clicks_do_not_prove_a_rate_of_zero():
     assert report.interval == UNBOUNDED
     assert "Every return is 0" in report.verdict and "give return bounds" in report.verdict
     bounded = ope.evaluate(log, "uniform", return_bounds=(0, 1))
-    assert bounded.interval == pytest.approx((0, 1 - 0.025 ** (1 / 200)), abs=1e-6)
+    assert bounded.interval == pytest.approx((0, 1.96**2 / 200), abs=1e-5)
+    assert bounded.assumption_free_interval == pytest.approx((0, 1 - 0.025 ** (1 / 200)), abs=1e-6)
 
 
 def test_an_action_never_logged_is_named_and_could_earn_anything():
