@@ -9,6 +9,7 @@ from gym_mc.jit import inline
 from gym_mc.spaces import Floats
 from mc_agents.monte_carlo.bootstrapped import LINEAGE_FIELDS, mark_visits, must_trace
 from mc_agents.monte_carlo.given_policies import GIVEN_POLICY, given_behavior
+from mc_agents.monte_carlo.look_alikes import LOOK_ALIKE_FIELDS, LookAlikeAgent, ratio_before
 from mc_agents.monte_carlo.off_policy_traced import OVERLAP_FIELD, traced_update
 from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 from mc_agents.rules.base import Episode, Learner, Rules
@@ -19,21 +20,12 @@ from mc_agents.rules.importance import (
     Weight,
     note_ratio,
     ordinary_average_in,
+    scaled,
     times,
     weighted_average_in,
     widening,
 )
 from mc_agents.settings import setting
-
-
-@inline
-def _average_in(agent: Learner, cell: Cell, t: int, G: float, W: Weight) -> None:
-    if cell.first_visit == t:
-        note_ratio(cell, W)
-        if agent.settings.weighted:
-            weighted_average_in(cell, G, W)
-        else:
-            ordinary_average_in(cell, G, W)
 
 
 @inline
@@ -49,14 +41,28 @@ def update(agent: Learner, episode: Episode) -> None:
     for t in range(len(steps) - 1, -1, -1):
         G = settings.gamma * G + steps[t].reward
         pair = agent.Q[steps[t].state, steps[t].action]
-        _average_in(agent, pair, t, G, W)
+        _average_in(agent, pair, steps, t, G, W)
         # Q takes this step's action as given. V has to answer for it.
         W = times(W, pair.policy / steps[t].propensity)
-        _average_in(agent, agent.V[steps[t].state], t, G, W)
+        _average_in(agent, agent.V[steps[t].state], steps, t, G, W)
+
+
+@inline
+def _average_in(agent: Learner, cell: Cell, steps: NDArray[Any], t: int, G: float, W: Weight) -> None:
+    if cell.first_visit != t:
+        return
+    note_ratio(cell, W)
+    if agent.V[steps[t].state].look_alike:
+        before = ratio_before(agent, steps, t)
+        G, W = (G, times(before, scaled(1.0, W))) if agent.settings.weighted else (scaled(G, W), before)
+    elif not agent.settings.weighted:
+        ordinary_average_in(cell, G, W)
+        return
+    weighted_average_in(cell, G, W)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OffPolicyMCPrediction(PredictionAgent):
+class OffPolicyMCPrediction(PredictionAgent, LookAlikeAgent):
     """Estimates a policy's V and Q while following another.
 
     Args:
@@ -83,7 +89,7 @@ class OffPolicyMCPrediction(PredictionAgent):
         OVERLAP_FIELD,
         *LINEAGE_FIELDS,
     )
-    state_fields = (*PredictionAgent.state_fields, ("recurred", "?"))
+    state_fields = (*PredictionAgent.state_fields, *LOOK_ALIKE_FIELDS, ("recurred", "?"))
 
     def _errors(self, cells: NDArray[Any]) -> Floats:
         errors = super()._errors(cells)

@@ -1,0 +1,55 @@
+"""Observations that hide which state the episode is in, as Blackjack's soft 21 hides a natural.
+
+Such an observation's value mixes its states as often as the policy meets each, which is what `exact` gives.
+Another policy, or other starts, meet them in other shares. So their visits are weighted by how likely the
+policy was to get there.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gym_mc.jit import inline
+from gym_mc.recognition import UnknownEnvironment, recognise
+from mc_agents.agent import Agent
+from mc_agents.rules.base import Learner
+from mc_agents.rules.importance import Weight, times
+
+LOOK_ALIKE_FIELDS = (("look_alike", "?"), ("start_chance", "f8"))
+
+
+@inline
+def ratio_before(agent: Learner, steps: NDArray[Any], t: int) -> Weight:
+    """The importance ratio of the actions that led to step t."""
+    W = (1.0, 0)
+    for step in steps[:t]:
+        W = times(W, agent.Q[step.state, step.action].policy / step.propensity)
+    return W
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LookAlikeAgent(Agent):
+    """Fills in the `LOOK_ALIKE_FIELDS` of V, where the environment has a model."""
+
+    def set_env(self, env: Any) -> None:
+        before = vars(self).get("env") if self._is_bound else None
+        super().set_env(env)
+        if self.env is not before:
+            with suppress(UnknownEnvironment):
+                self._mark_look_alikes()
+
+    def _mark_look_alikes(self) -> None:
+        single = getattr(self.env, "single", None) or getattr(self.env, "envs", [self.env])[0]
+        core, V = getattr(single, "unwrapped", None), self._state.V
+        if getattr(core, "observation_space", None) != self.observation_space:
+            return
+        model = recognise(core).model
+        seen = model.observation[model.decision_states]
+        chance = np.bincount(seen, model.initial[model.decision_states], len(V))
+        # Only those that can come first: the policy might never get to the others.
+        look_alike = (np.bincount(seen, minlength=len(V)) > 1) & (chance > 0)
+        if look_alike.any() or V["look_alike"].any():
+            V["look_alike"], V["start_chance"] = look_alike, chance
