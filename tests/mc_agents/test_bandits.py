@@ -7,6 +7,7 @@ from scipy import optimize, special, stats
 from support import assert_within_errors, both_drivers, snapshot, stepped
 
 from gym_mc import FiniteMDPEnv
+from gym_mc.jit import Kernel
 from mc_agents import (
     AGENTS,
     IMED,
@@ -19,7 +20,7 @@ from mc_agents import (
     UCB1Tuned,
 )
 from mc_agents.bandits.base import BanditAgent
-from mc_agents.bandits.best_arm import chance_of_being_best
+from mc_agents.bandits.best_arm import POSTERIOR, find_chances
 from mc_agents.bandits.kl_ucb import largest_plausible_mean
 
 every_bandit = pytest.mark.parametrize(
@@ -30,6 +31,80 @@ every_family_agent = pytest.mark.parametrize("make", [UCB1Tuned, KLUCB, IMED, Th
 
 def bandit(**options):
     return gym.make("KArmedBandit-v0", **options)
+
+
+@Kernel
+def _find_chances(posteriors, bernoulli):
+    find_chances(posteriors, bernoulli)
+
+
+def chance_of_being_best(first, second, *, bernoulli):
+    posteriors = np.zeros(len(first), POSTERIOR)
+    posteriors["first"], posteriors["second"] = first, second
+    _find_chances(posteriors, bernoulli)
+    return posteriors["chance"]
+
+
+def paying(*arms, scale=1, shift=0):
+    """A bandit whose arms are each (prize, its chance), and otherwise pay 0."""
+    outcomes = [
+        [(chance, 0, scale * prize + shift, True), (1 - chance, 0, shift, True)] for prize, chance in arms
+    ]
+    return FiniteMDPEnv([outcomes], [1.0])
+
+
+@every_bandit
+@pytest.mark.parametrize(
+    "env",
+    [
+        paying((1, 1), (2, 1), (20, 0.2)),
+        paying((1, 1), (2, 1), (20, 0.2), scale=1000, shift=-50_000),
+        paying((1, 1), (2, 1), (80, 0.05), scale=0.001),
+    ],
+    ids=["skewed", "large and negative", "small and rarer"],
+)
+def test_an_arm_with_a_rare_prize_is_not_abandoned(make, env):
+    shares = [make(seed=seed).learn(env, 50_000).visit_counts(0)[2] / 50_000 for seed in range(20)]
+    assert np.sum(np.less(shares, 0.5)) <= 1
+
+
+@every_bandit
+@pytest.mark.parametrize("tried", [1, 500])
+def test_a_batch_does_not_go_whole_to_an_untried_arm(make, tried):
+    agent = make(n_arms=3, seed=0)
+    agent.update([0, 1] * tried, np.random.default_rng(0).normal(1, 0.1, 2 * tried))
+    assert 10 < np.sum(agent.predict(np.zeros(1000, int))[0] == 2) < 700
+
+
+@pytest.mark.parametrize("agent", [UCB1(c=1), KLUCB(robust=False), Thompson(robust=False)], ids=repr)
+def test_the_textbook_forms_try_every_arm_first(agent):
+    assert agent.learn(bandit(), 10).visit_counts(0).tolist() == [1] * 10
+
+
+@pytest.mark.parametrize("n_arms", [5, 100])
+@pytest.mark.parametrize("rewards", ["gaussian", "bernoulli"])
+def test_ucb1_without_a_scan_pulls_what_its_formula_says(n_arms, rewards):
+    agent, rng = UCB1(n_arms=n_arms, c=1.5, seed=0), np.random.default_rng(0)
+    means, pulls, sums = rng.random(n_arms), np.zeros(n_arms), np.zeros(n_arms)
+    for n in range(1500):
+        if n == 1000:
+            agent.c = 0.5
+        arm = agent.predict(0)[0]
+        bounds = np.where(pulls > 0, (sums + agent.c * np.sqrt(np.log(n or 1) * pulls)) / pulls.clip(1), 1e9)
+        assert bounds[arm] >= bounds.max() - 1e-9
+        arm = arm if n % 7 else rng.integers(n_arms)
+        reward = rng.normal(means[arm]) if rewards == "gaussian" else float(rng.random() < means[arm])
+        agent.update(arm, reward)
+        pulls[arm], sums[arm] = pulls[arm] + 1, sums[arm] + reward
+
+
+@pytest.mark.parametrize("n_arms", [7, 77])
+def test_ties_break_evenly_without_a_scan(n_arms):
+    agent, tied = EpsilonGreedy(n_arms=n_arms, epsilon=0, seed=0), [0, 3, 4, n_arms - 1]
+    agent.predict(0)
+    agent.update(tied, [1] * 4)
+    shares = np.bincount(agent.predict(np.zeros(40_000, int))[0])[tied] / 40_000
+    assert_within_errors(shares, 0.25, np.sqrt(0.25 * 0.75 / 40_000))
 
 
 @every_bandit
@@ -81,6 +156,12 @@ def test_beta_posteriors_match_the_closed_form(n):
     # The highest of n uniform draws, against one more.
     chances = chance_of_being_best(np.array([n, 1.0]), np.ones(2), bernoulli=True)
     assert chances[1] == pytest.approx(1 / (n + 1), rel=0.01)
+
+
+@given(st.lists(st.tuples(st.floats(-1, 6), st.floats(-1, 6)), min_size=1, max_size=60))
+def test_the_chances_of_any_beta_posteriors_add_up_to_1(powers):
+    chances = chance_of_being_best(*10 ** np.transpose(powers), bernoulli=True)
+    assert chances.sum() == pytest.approx(1, abs=2e-4)
 
 
 @given(st.floats(0, 0.99), st.floats(1e-6, 0.1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -10,8 +10,12 @@ from gymnasium import spaces
 from gym_mc.checks import whole_number
 from gym_mc.spaces import Floats, Indices
 from mc_agents.averaging import AveragingAgent
+from mc_agents.bandits.forgetting import PULL_FIELDS
+from mc_agents.bandits.ranking import RANKING_FIELDS
+from mc_agents.bandits.uncertainty import ARM_FIELDS, REVIEW_FIELDS
 from mc_agents.engine.kernels import machine_code
 from mc_agents.rules.base import Learner, Rules, opened
+from mc_agents.settings import setting, settings_of
 
 
 def _updates(rules: Rules) -> Callable[..., None]:
@@ -33,9 +37,14 @@ class BanditAgent(AveragingAgent):
 
     Args:
         n_arms: Make the agent ready to `predict(0)` and `update` without an environment.
+        half_life: After this many more pulls at its observation, a reward counts half as much. By default
+            nothing is forgotten.
     """
 
     n_arms: int | None = None
+    half_life: float | None = setting(None, low=1)
+
+    state_fields: ClassVar[tuple[tuple[str, str], ...]] = PULL_FIELDS + RANKING_FIELDS
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,3 +78,15 @@ class BanditAgent(AveragingAgent):
         self._check_rewards(rewards)
         arguments = tables.learner(), self.tally, states, actions, rewards
         machine_code(_updates, (self.rules,), *arguments)(*arguments)
+
+
+class GuardedAgent(BanditAgent):
+    """A bandit agent whose rules come from `uncertainty.guarded`."""
+
+    cell_fields: ClassVar[tuple[tuple[str, str], ...]] = ARM_FIELDS
+    state_fields: ClassVar[tuple[tuple[str, str], ...]] = BanditAgent.state_fields + REVIEW_FIELDS
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in settings_of(type(self)) and self._is_bound:
+            self._state.V["review_at"] = 0

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 from gym_mc.checks import MAX_REWARD
 from gym_mc.jit import inline
+from gym_mc.random import uniform
 from mc_agents.bandits.base import BanditAgent
-from mc_agents.rules.actions import EPSILON_GREEDY
+from mc_agents.bandits.forgetting import count_pull
+from mc_agents.bandits.ranking import MATCH_FIELDS, ranked, rerank
+from mc_agents.rules.actions import EPSILON_GREEDY, random_action
 from mc_agents.rules.base import NO_ACTION, Learner, Rules
 from mc_agents.rules.estimates import average_in
 from mc_agents.settings import Rate, epsilon_setting, setting, step_size_setting
@@ -13,8 +16,25 @@ from mc_agents.state import AgentState
 
 
 @inline
+def line(agent: Learner, state: int, action: int) -> tuple[float, float]:
+    return agent.Q[state, action].value, 0.0
+
+
+best_arm = ranked(line).sample
+
+
+@inline
+def sample(agent: Learner, state: int) -> int:
+    if uniform(agent.rng) < agent.settings.epsilon:
+        return random_action(agent, state)
+    return best_arm(agent, state)
+
+
+@inline
 def update(agent: Learner, state: int, action: int, reward: float, next_state: int, terminated: bool) -> int:
+    count_pull(agent, state)
     average_in(agent.Q[state, action], reward, agent.settings.step_size)
+    rerank(line, agent, state, action)
     return NO_ACTION
 
 
@@ -32,7 +52,8 @@ class EpsilonGreedy(BanditAgent):
     initial_value: float = setting(0.0, low=-MAX_REWARD)
     step_size: Rate | None = step_size_setting()
 
-    rules = Rules(EPSILON_GREEDY, after_step=update)
+    rules = Rules(EPSILON_GREEDY._replace(sample=sample), after_step=update)
+    cell_fields = MATCH_FIELDS
 
     def _initialise(self, state: AgentState) -> None:
         state.Q["value"] = self.initial_value

@@ -4,12 +4,21 @@ import math
 from dataclasses import dataclass
 
 from gym_mc.jit import inline
-from mc_agents.bandits.base import BanditAgent
+from mc_agents.bandits.base import GuardedAgent
+from mc_agents.bandits.uncertainty import Assumptions, assuming, guarded, learn_reward
 from mc_agents.rules.actions import Row, drawn_from
-from mc_agents.rules.base import NO_ACTION, Learner, Rules, allowed, n_actions
-from mc_agents.rules.estimates import average_in
+from mc_agents.rules.base import Learner, allowed, n_actions
+from mc_agents.rules.estimates import UNSET
 from mc_agents.settings import Rate, setting
 from mc_agents.state import AgentState
+
+# The default step size, for rewards whose noisiest arm has a deviation of 1.
+_UNIT_STEP = 0.15
+
+
+@inline
+def assumptions(agent: Learner, state: int) -> Assumptions:
+    return assuming(UNSET, agent.settings.step_size == UNSET)
 
 
 @inline
@@ -23,36 +32,40 @@ def softmax(agent: Learner, state: int, out: Row) -> None:
 
 
 @inline
-def update(agent: Learner, state: int, action: int, reward: float, next_state: int, terminated: bool) -> int:
-    average_in(agent.Q[state, action], reward)
-    average_in(agent.V[state], reward)
-    advantage = reward - agent.V[state].value if agent.settings.baseline else reward
+def learn(agent: Learner, state: int, action: int, reward: float) -> None:
+    total, given_step = agent.V[state], agent.settings.step_size != UNSET
+    kept = learn_reward(agent, state, action, reward)
+    total.value += (reward - total.value) / total.count
+    advantage = reward - total.value if agent.settings.baseline else reward
+    step = advantage * agent.settings.step_size if given_step else advantage
     softmax(agent, state, agent.scratch)
-    top = -math.inf
+    top, noise = -math.inf, 1e-150
     for arm in range(n_actions(agent)):
-        gradient = (arm == action) - agent.scratch[arm]
-        agent.Q[state, arm].preference += agent.settings.step_size * advantage * gradient
-        top = max(top, agent.Q[state, arm].preference)
+        cell = agent.Q[state, arm]
+        cell.preference = kept * cell.preference + step * ((arm == action) - agent.scratch[arm])
+        top, noise = max(top, cell.preference), max(noise, cell.sigma)
+    # The default step size applies to all the steps so far, since early ones knew little of the noise.
+    unit = 1.0 if given_step else _UNIT_STEP / noise
     # The floor leaves something to draw from if a mask hides the favourite.
     for cell in agent.Q[state]:
-        cell.odds = math.exp(max(cell.preference - top, -700.0))
-    return NO_ACTION
+        cell.odds = math.exp(max((cell.preference - top) * unit, -700.0))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GradientBandit(BanditAgent):
+class GradientBandit(GuardedAgent):
     """Draws arms from a softmax of preferences, and climbs the gradient of the expected reward.
 
     Args:
-        step_size: The rate of ascent, or a schedule.
+        step_size: The rate of ascent, or a schedule. Giving it selects the textbook's form. By default it
+            follows the scale of the rewards, and every arm has a quota of pulls.
         baseline: Judge each reward against the mean of all so far, itself included.
     """
 
-    step_size: Rate = setting(0.1, schedulable=True, positive=True)
+    step_size: Rate | None = setting(None, schedulable=True, positive=True)
     baseline: bool = setting(True)
 
-    rules = Rules(drawn_from(softmax), after_step=update)
-    cell_fields = (("preference", "f8"), ("odds", "f8"))
+    rules = guarded(drawn_from(softmax), assumptions, learn)
+    cell_fields = (*GuardedAgent.cell_fields, ("preference", "f8"), ("odds", "f8"))
 
     def _initialise(self, state: AgentState) -> None:
         state.Q["odds"] = 1.0

@@ -3,10 +3,10 @@
 import math
 
 from gym_mc.jit import inline
-from mc_agents.bandits.families import BERNOULLI, EDGE, FamilyAgent, bernoulli_kl, sigma, update
+from mc_agents.bandits.families import BERNOULLI, EDGE, FamilyAgent, bernoulli_kl, family_assumptions
+from mc_agents.bandits.uncertainty import guarded, upper_bound
 from mc_agents.rules.actions import Row, highest
-from mc_agents.rules.base import Learner, Rules, allowed
-from mc_agents.rules.confidence import upper_bound
+from mc_agents.rules.base import Learner, allowed
 
 
 @inline
@@ -28,7 +28,7 @@ def fill_scores(agent: Learner, state: int, scores: Row) -> None:
     for action in range(len(scores)):
         cell = agent.Q[state, action]
         if agent.settings.rewards != BERNOULLI or cell.count == 0:
-            scores[action] = upper_bound(agent, state, action, math.sqrt(2) * sigma(agent, state))
+            scores[action] = upper_bound(agent, state, action, math.sqrt(2))
         elif cell.value < top and cell.count * bernoulli_kl(cell.value, top) > 1.001 * log_n:
             scores[action] = -math.inf  # it cannot reach the top, so there is no need to solve for it
         elif allowed(agent, state, action):
@@ -37,6 +37,6 @@ def fill_scores(agent: Learner, state: int, scores: Row) -> None:
 
 
 class KLUCB(FamilyAgent):
-    """Pulls the arm with the largest q such that n_j·kl(mean, q) ≤ ln n. It takes `rewards` and `sigma`."""
+    """Pulls the arm with the largest q such that n_j·kl(mean, q) ≤ ln n."""
 
-    rules = Rules(highest(fill_scores), after_step=update)
+    rules = guarded(highest(fill_scores), family_assumptions)

@@ -4,27 +4,52 @@ import math
 from dataclasses import dataclass
 
 from gym_mc.jit import inline
-from mc_agents.bandits.base import BanditAgent
-from mc_agents.rules.base import NO_ACTION, Learner, Rules
-from mc_agents.rules.confidence import UCB, WIDTH_FIELD, average_and_narrow
+from mc_agents.bandits.base import GuardedAgent
+from mc_agents.bandits.ranking import MATCH_FIELDS, ranked, rerank
+from mc_agents.bandits.uncertainty import Assumptions, assuming, guarded, learn_reward
+from mc_agents.rules.base import Learner
+from mc_agents.rules.estimates import UNSET
 from mc_agents.settings import Rate, setting
 
 
 @inline
-def update(agent: Learner, state: int, action: int, reward: float, next_state: int, terminated: bool) -> int:
-    average_and_narrow(agent, state, action, reward)
-    return NO_ACTION
+def assumptions(agent: Learner, state: int) -> Assumptions:
+    """A given c is the whole weight of the bonus. The paper's √2 is for rewards as far apart as 0 and 1."""
+    robust = agent.settings.c == UNSET
+    return assuming(UNSET if robust and agent.V[state].graded else 1.0, robust)
+
+
+@inline
+def line(agent: Learner, state: int, action: int) -> tuple[float, float]:
+    """The mean, and σ / sqrt(n_j)."""
+    return agent.Q[state, action].center, agent.Q[state, action].error
+
+
+@inline
+def weight(agent: Learner, state: int) -> float:
+    """c·sqrt(ln n)."""
+    return float((math.sqrt(2) if agent.settings.c == UNSET else agent.settings.c) * agent.V[state].width)
+
+
+@inline
+def learn(agent: Learner, state: int, action: int, reward: float) -> None:
+    if not agent.V[state].graded and reward * reward != reward:  # it is neither 0 nor 1
+        agent.V[state].graded, agent.V[state].review_at = True, 0
+    learn_reward(agent, state, action, reward)
+    rerank(line, agent, state, action)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class UCB1(BanditAgent):
-    """Pulls each arm once, and then the one with the highest mean + c·sqrt(ln n / n_j).
+class UCB1(GuardedAgent):
+    """Pulls the arm with the highest mean + c·sqrt(ln n / n_j).
 
     Args:
-        c: The weight of the bonus, or a schedule. The default suits rewards in [0, 1].
+        c: The weight of the bonus, or a schedule. Giving it selects the textbook's form. By default it is √2
+            for rewards of 0 or 1, and for others √2 times each arm's noise, with a quota of pulls for each.
     """
 
-    c: Rate = setting(math.sqrt(2), schedulable=True)
+    c: Rate | None = setting(None, schedulable=True)
 
-    rules = Rules(UCB, after_step=update)
-    cell_fields = WIDTH_FIELD
+    rules = guarded(ranked(line, weight), assumptions, learn)
+    cell_fields = GuardedAgent.cell_fields + MATCH_FIELDS
+    state_fields = (*GuardedAgent.state_fields, ("graded", "?"))

@@ -3,23 +3,21 @@
 import math
 
 from gym_mc.jit import inline
-from mc_agents.bandits.families import BERNOULLI, FamilyAgent, sigma, update
+from mc_agents.bandits.families import FamilyAgent, family_assumptions
+from mc_agents.bandits.uncertainty import guarded, upper_bound, variance
 from mc_agents.rules.actions import greedy
-from mc_agents.rules.base import Learner, Rules
-from mc_agents.rules.confidence import upper_bound
-from mc_agents.rules.estimates import variance
+from mc_agents.rules.base import Learner
 
 
 @inline
 def score(agent: Learner, state: int, action: int) -> float:
-    # The paper's rewards lie in [0, 1], where no variance exceeds 1/4. Gaussian ones scale to match.
-    ceiling = 0.25 if agent.settings.rewards == BERNOULLI else sigma(agent, state) ** 2
+    # The paper's rewards lie in [0, 1], where σ² is 1/4. Others scale to match.
     arm = agent.Q[state, action]
-    variance_bound = variance(arm) + 4 * ceiling * math.sqrt(2) * agent.V[state].width * arm.width
-    return upper_bound(agent, state, action, math.sqrt(min(ceiling, variance_bound)))
+    share = variance(arm) / (arm.sigma**2 + 1e-300) + 4 * math.sqrt(2) * agent.V[state].width * arm.width
+    return upper_bound(agent, state, action, 1.0 if share >= 1 else math.sqrt(share))
 
 
 class UCB1Tuned(FamilyAgent):
-    """UCB1 with a bonus that shrinks for arms of low variance. It takes `rewards` and `sigma`."""
+    """UCB1 with a bonus that shrinks for arms of low variance."""
 
-    rules = Rules(greedy(score), after_step=update)
+    rules = guarded(greedy(score), family_assumptions)
