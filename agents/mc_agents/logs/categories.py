@@ -1,8 +1,11 @@
 """Turn a column of actions, observations or episode ids into integer codes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,6 +14,7 @@ from numpy.typing import NDArray
 
 from gym_mc.spaces import Indexer, Indices, Labels, indexer_for
 from mc_agents.logs.columns import as_array
+from mc_agents.logs.factorising import factorised
 
 Refuse = Callable[[int, str], NoReturn]
 
@@ -52,23 +56,27 @@ def categorise(values: Any, field: str, refuse: Refuse) -> Categories:
     """Number the distinct values, or distinct rows of values, in sorted order."""
     if isinstance(values, Categories):
         return values
+    if hasattr(values, "factorize") and values.dtype.kind == "O" and values.dtype != object:
+        # pandas numbers its own text and categories without making an object of each.
+        codes, used = values.factorize(use_na_sentinel=False)
+        return _checked(codes, [plain(value) for value in used], refuse)
     array = as_array(values, field)
     if array.ndim > 2:
         raise ValueError(f"{field} must have one or two dimensions, but its shape is {array.shape}.")
     if array.ndim == 2:
         return joined([categorise(column, field, refuse) for column in array.T])
+    if array.dtype.kind == "b":
+        used, codes = distinct(array.astype(np.int64))
+        return Categories(codes, Labels(used.astype(np.bool_).tolist()))
     if array.dtype.kind in "iu" and array.dtype != np.uint64:
         used, codes = distinct(array.astype(np.int64, copy=False))
         return Categories(codes, _space_of(used.tolist()))
     if array.dtype.kind == "O":
         labels, codes = _distinct_objects(array, refuse)
     else:
-        used, codes = np.unique(array, return_inverse=True)
+        used, codes = factorised(array)
         labels = [plain(value) for value in used.tolist()]
-    for code, label in enumerate(labels):
-        if _is_missing(label):
-            refuse(int(np.argmax(codes == code)), "the value is missing")
-    return labelled(codes, labels)
+    return _checked(codes, labels, refuse)
 
 
 def labelled(codes: Indices, labels: Sequence[Hashable]) -> Categories:
@@ -79,19 +87,34 @@ def labelled(codes: Indices, labels: Sequence[Hashable]) -> Categories:
     except TypeError:  # text among numbers
         ordered.sort(key=repr)
     position = {label: index for index, label in enumerate(ordered)}
-    return Categories(
-        np.array([position[label] for label in labels], dtype=np.int64)[codes], _space_of(ordered)
-    )
+    new_codes = np.array([position[label] for label in labels], dtype=np.int64)
+    is_unchanged = np.array_equal(new_codes, np.arange(len(labels))) and codes.dtype == np.int64
+    return Categories(codes if is_unchanged else new_codes.take(codes), _space_of(ordered))
+
+
+def chained(first: Categories, second: Categories) -> Categories:
+    """The rows of one column and then those of another, in a space with the values of both."""
+    labels = [
+        plain(each.indexer.element(code)) for each in (first, second) for code in range(each.indexer.size)
+    ]
+    return labelled(np.concatenate((first.codes, second.codes + first.indexer.size)), labels)
+
+
+def row_codes(columns: Sequence[Indices]) -> Indices:
+    """Integers that are equal, and in order, where the rows of these columns of integers are."""
+    codes = columns[0]
+    for column in columns[1:]:
+        # Renumbering before each product keeps it within 64 bits.
+        used, positions = distinct(column)
+        codes = distinct(codes)[1] * len(used) + positions
+    return codes
 
 
 def joined(columns: Sequence[Categories]) -> Categories:
     """One column whose values are tuples, with a part from each of these. A lone column stays as it is."""
     if len(columns) == 1:
         return columns[0]
-    codes = columns[0].codes
-    for column in columns[1:]:
-        # Renumbering after each column keeps the products within 64 bits.
-        used, codes = distinct(codes * column.indexer.size + column.codes)
+    used, codes = distinct(row_codes([column.codes for column in columns]))
     example = np.empty(len(used), dtype=np.int64)
     example[codes] = np.arange(len(codes))
     parts = [column.indexer.elements(column.codes[example]).tolist() for column in columns]
@@ -103,14 +126,14 @@ def distinct(integers: Indices) -> tuple[Indices, Indices]:
     low, high = int(integers.min()), int(integers.max())
     span = high - low + 1
     if span > 4 * len(integers) + _FIRST_LOOK:
-        return np.unique(integers, return_inverse=True)
+        return factorised(integers)
     shifted = integers - low if low else integers
     present = np.zeros(span, dtype=np.bool_)
     for part in (shifted[:_FIRST_LOOK], shifted[_FIRST_LOOK:]):
         present[part] = True
         if present.all():
             return np.arange(span) + low, shifted
-    return np.flatnonzero(present) + low, (np.cumsum(present) - 1)[shifted]
+    return np.flatnonzero(present) + low, (np.cumsum(present) - 1).take(shifted)
 
 
 def plain(value: Any) -> Any:
@@ -122,6 +145,20 @@ def plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def is_missing(label: Any) -> bool:
+    """Whether a plain value, or a part of it, stands for no value."""
+    if isinstance(label, tuple):
+        return any(map(is_missing, label))
+    # NaN and NaT differ from themselves, and pandas' NA answers with NA.
+    return label is None or (label == label) is not True
+
+
+def _checked(codes: Indices, labels: list[Any], refuse: Refuse) -> Categories:
+    if missing := [code for code, label in enumerate(labels) if is_missing(label)]:
+        refuse(int(np.isin(codes, missing).argmax()), "the value is missing")
+    return labelled(codes, labels)
+
+
 def _space_of(ordered: list[Any]) -> spaces.Space[Any]:
     """`Discrete` for a run of consecutive integers, else `Labels`."""
     are_integers = all(type(label) is int and abs(label) < 2**62 for label in ordered)
@@ -131,21 +168,17 @@ def _space_of(ordered: list[Any]) -> spaces.Space[Any]:
 
 
 def _distinct_objects(array: NDArray[Any], refuse: Refuse) -> tuple[list[Any], Indices]:
-    seen: dict[Hashable, int] = {}
-    codes = []
-    for row, value in enumerate(array.tolist()):
+    seen: dict[Hashable, int] = defaultdict(count().__next__)
+    with suppress(TypeError):  # lists and arrays must become tuples first
+        codes = np.fromiter(map(seen.__getitem__, array), np.int64, len(array))
+        return list(map(plain, seen)), codes
+    codes = np.empty(len(array), dtype=np.int64)
+    for row, value in enumerate(array):
         try:
-            codes.append(seen.setdefault(value if type(value) is str else plain(value), len(seen)))
+            codes[row] = seen[plain(value)]
         except TypeError:
             refuse(row, f"{value!r} is not a number, a text or a tuple of them")
-    return list(seen), np.array(codes, dtype=np.int64)
-
-
-def _is_missing(label: Any) -> bool:
-    if isinstance(label, tuple):
-        return any(map(_is_missing, label))
-    # NaN and NaT differ from themselves, and pandas' NA answers with NA.
-    return label is None or (label == label) is not True
+    return list(map(plain, seen)), codes
 
 
 def _shaped_for(space: spaces.Space[Any], value: Any) -> Any:

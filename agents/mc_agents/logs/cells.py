@@ -1,19 +1,35 @@
 """Turn the columns of a table into arrays of numbers or codes, without losing or guessing a value."""
 
+import copy
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property, partial
 from typing import Any, NoReturn
+from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gym_mc.spaces import Floats
-from mc_agents.logs.categories import Categories, labelled, plain
+from gym_mc.spaces import Flags, Floats
+from mc_agents.logs.categories import Categories, categorise, joined, labelled, plain
 from mc_agents.logs.columns import Origin
-from mc_agents.logs.tables import Table
+from mc_agents.logs.tables import TEXT, WRITTEN, Table, as_written
 
-# "1,234" may be a thousand or so, and is no evidence of decimal commas.
-_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
+# "1,234" and "1.234" may be a thousand or so. The other numbers in the table show which mark is decimal.
+_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+# Other ways to write a number or a time, each as a pattern and what Arrow reads in its place.
+Forms = tuple[tuple[str, str], ...]
+_NUMBER_FORMS = (
+    (",", "."),
+    (r"\s*%$", "e-2"),
+    ("(?i)^(true|t|yes|y)$", "1"),
+    ("(?i)^(false|f|no|n)$", "0"),
+    (r"^−(.*)|^\(([\d.]+)\)$", r"-\1\2"),
+    (r"[\x{a0}\x{202f}](\d{3})", r"\1"),
+)
+_TIME_FORMS = ((" ?UTC$", "Z"), (r" ([-+]\d\d:?\d\d)$", r"\1"), ("/", "-"))
 # Leading zeros and unsigned exponents are left to identifiers, such as "007" and "12e4".
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(?P<fraction>([.,][0-9]+)?([eE][-+][0-9]+)?)")
 # How a tuple, list or array of integers and booleans prints: "(13, 2, True)", "[13  2  1]".
@@ -22,109 +38,92 @@ _SEQUENCE = re.compile(rf"[(\[] *(?:{_PART.pattern})(?:[, ]+(?:{_PART.pattern}))
 
 
 class Cells:
-    """The chosen columns of a table, read once. Rows with nothing in any column are left out.
+    """The values of a table's columns.
 
     Args:
-        table: The open table.
-        columns: The columns to read.
-        numeric: Those of them whose text decides between decimal points and decimal commas.
-
-    Attributes:
-        n_rows: How many rows hold data.
-        n_empty: How many do not.
+        table: The table.
+        numeric: The columns whose text decides between decimal points and decimal commas.
     """
 
-    def __init__(self, table: Table, columns: Iterable[str], numeric: Iterable[str]) -> None:
-        self._sql = table.connection.execute
-        self._types = table.types
-        self._is_typed = table.separator is None
-        # Past this point the SQL holds only these aliases, never a user's text.
-        self._alias = {column: f"c{index}" for index, column in enumerate(dict.fromkeys(columns))}
-        chosen = ", ".join(f"{self._selected(column)} AS {alias}" for column, alias in self._alias.items())
-        empty = " AND ".join(f"{_quoted(column)} IS NULL" for column in [*self._alias, *table.types])
-        marks = f"{empty} AS empty, {self._column_with_rows(table)} AS swallowed"
-        self._sql(f"CREATE TABLE every_row AS SELECT {chosen}, {marks} FROM source")
-        self._sql("CREATE VIEW cells AS FROM every_row WHERE NOT empty")
-        self.n_rows, self.n_empty = self._sql(
-            "SELECT count(*) FILTER (NOT empty), count(*) FILTER (empty) FROM every_row"
-        ).fetchone()
-        self._refuse_swallowed_rows()
-        self._decimal_comma = self._has_decimal_commas([each for each in numeric if self._is_text(each)])
+    def __init__(self, table: Table, numeric: Iterable[str] = ()) -> None:
+        self._columns = table.columns
+        self._numeric = [
+            column for name in numeric if (column := table.columns[name]).type in (WRITTEN, TEXT)
+        ]
+        self._refuse: Callable[[str, int, str], NoReturn] = Origin({}, files=table.files).refuse
 
-    def numbers(self, column: str) -> Floats:
-        """A column as floats, with true and false as 1 and 0."""
-        mark = " with a decimal comma, as elsewhere in the file" if self._decimal_comma else ""
-        return self._complete(column, self._number(column), f"a number{mark}")
+    def numbers(self, name: str, wanted: str = "a number") -> Floats:
+        """A column as floats, with true and false as 1 and 0, and 5% as 0.05."""
+        column = self._present(name)
+        if self._decimal_comma and column.type in (WRITTEN, TEXT):
+            column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
+        if (floats := _cast(column, pa.float64())) is not None:
+            return np.asarray(floats)
+        texts, codes = self._texts(name)
+        mark, other = (",", r"\.") if self._decimal_comma else (r"\.", ",")
+        is_grouped = _matches(texts, rf"^[-+]?\d{{1,3}}({other}\d{{3}})+{mark}\d+$")
+        spelt = pc.replace_substring(texts, other[-1], "?")
+        spelt = pc.if_else(is_grouped, pc.replace_substring(spelt, "?", ""), spelt)
+        wanted += " with a decimal comma, as elsewhere in the file" if self._decimal_comma else ""
+        return self._parsed(name, spelt, _NUMBER_FORMS, pa.float64(), wanted, texts, codes)
 
-    def times(self, column: str) -> NDArray[Any]:
+    def features(self, name: str) -> Floats:
+        """A column of numbers, or of lists of them, as rows by features."""
+        parts = self._elements(name)
+        return np.column_stack([cells.numbers(name) for cells in parts or [self]])
+
+    def times(self, name: str) -> NDArray[Any]:
         """A column of numbers, or of ISO 8601 times, as values that sort in the same order."""
-        name = self._alias[column]
-        if self._is_whole(column):
-            return self._complete(column, f"{name}::BIGINT", "a number")
-        time = f"TRY_CAST({name}::VARCHAR AS TIMESTAMPTZ)"
-        # The parser would take the 02 of 02/03/21 for a year.
-        is_time = f"regexp_matches({name}::VARCHAR, '^\\s*\\d{{4}}-')"
-        if not self._sql(f"SELECT {is_time} FROM cells LIMIT 1").fetchone()[0]:
-            return self._complete(column, self._number(column), "a number or a time like 2024-03-01 12:00")
-        return self._complete(column, f"epoch_us({time})", "a time like 2024-03-01 12:00")
+        column = self._present(name)
+        if pa.types.is_temporal(column.type) and not pa.types.is_time(column.type):
+            return np.asarray(column)
+        if (integers := _cast(column, pa.int64())) is not None:
+            return np.asarray(integers)
+        texts, codes = self._texts(name)
+        if not re.match(r"\d{4}[-/]", first := texts[0].as_py()):
+            return self.numbers(name, "a number or a time like 2024-03-01 12:00")
+        # A time with no zone is taken at face value, which no clock change can reorder.
+        zone = "UTC" if re.search("[-+Z]|UTC", first[10:]) else None
+        wanted = f"a time like 2024-03-01 12:00, {'with' if zone else 'without'} a zone as in the first row"
+        return self._parsed(name, texts, _TIME_FORMS, pa.timestamp("ns", zone), wanted, texts, codes)
 
-    def ids(self, column: str) -> NDArray[Any]:
-        """A column as integers that are equal where its values are."""
-        if self._is_whole(column):
-            return self._complete(column, f"{self._alias[column]}::BIGINT", "an id")
-        return self._codes(column)
+    def ids(self, name: str) -> NDArray[Any] | Categories:
+        """A column as integers that are equal where its values are, or as labels if case may matter."""
+        column = self._present(name)
+        if pa.types.is_integer(column.type):
+            return np.asarray(column)
+        texts, codes = self._texts(name)
+        if (integers := _cast(texts, pa.int64())) is not None and integers.cast(texts.type).equals(texts):
+            return np.asarray(np.asarray(integers)[codes])
+        if len(pc.utf8_lower(texts).unique()) < len(texts):
+            return labelled(codes, texts.to_pylist())
+        return np.asarray(np.asarray(pc.rank(texts)).astype(np.int64)[codes])
 
-    def labels(self, column: str) -> Categories:
+    def labels(self, name: str) -> Categories:
         """A column as codes. Text stands for numbers, booleans or tuples only if all of it does.
 
         A source with types means its text as text, but for tuples, which it may have no other way to hold.
         """
-        name = self._alias[column]
-        codes = self._codes(column)
-        if self._types[column].endswith("]"):
-            query = f"SELECT DISTINCT {name}::VARCHAR AS text, {name} FROM cells ORDER BY text"
-            return labelled(codes, [plain(values) for _, values in self._sql(query).fetchall()])
-        texts = self._sql(f"SELECT enum_range(NULL::{name}_values)").fetchone()[0]
-        return labelled(codes, self._meanings(column, texts))
+        column = self._present(name)
+        if len(parts := self._elements(name)) > 1:
+            return joined([cells.labels(name) for cells in parts])
+        if pa.types.is_nested(column.type):
+            return categorise(np.fromiter(column.to_pylist(), object), name, partial(self._refuse, name))
+        if pa.types.is_primitive(column.type) and not pa.types.is_temporal(column.type):
+            return categorise(np.asarray(column), name, partial(self._refuse, name))
+        texts, codes = self._texts(name)
+        composed = [normalize("NFC", text) for text in texts.to_pylist()]  # macOS stores é as e and an accent
+        return labelled(codes, self._meanings(composed, column.type == TEXT))
 
-    def _column_with_rows(self, table: Table) -> str:
-        """SQL for the position of a field that spans lines and holds a whole row's separators, or NULL."""
-        if table.separator is None:
-            return "NULL"
-        self._sql("SET VARIABLE separator = ?", [table.separator])
-        cases = (
-            f"WHEN (contains({name}, chr(10)) OR contains({name}, chr(13))) "
-            f"AND len(string_split({name}, getvariable('separator'))) >= {len(table.types)} THEN {position}"
-            for position, name in enumerate(map(_quoted, table.types))
-        )
-        return f"CASE {' '.join(cases)} END"
+    def ignoring(self, name: str, rows: Flags) -> "Cells":
+        """A column with another of its cells in these rows, whatever they held."""
+        positions = np.where(rows, rows.argmin(), np.arange(len(rows)))
+        return self._with(name, self._columns[name].take(positions))
 
-    def _refuse_swallowed_rows(self) -> None:
-        """Two stray quotes make one valid field of all the rows between them."""
-        if self._sql("SELECT count(swallowed) FROM every_row").fetchone()[0]:
-            positions = self._sql("SELECT coalesce(swallowed, -1) AS at FROM cells").fetchnumpy()["at"]
-            row = int(np.argmax(positions >= 0))
-            problem = (
-                'a quote (") opens a field that spans lines and seems to hold other rows. Remove the quote '
-                "if it is a stray one, or else pass the log as a data frame or as Parquet"
-            )
-            self._refuse(list(self._types)[positions[row]], row, problem)
-
-    def _codes(self, column: str) -> NDArray[Any]:
-        """Each value's position among the distinct ones, so that millions of strings stay in DuckDB."""
-        name = self._alias[column]
-        self._sql(
-            f"CREATE OR REPLACE TYPE {name}_values AS ENUM (SELECT DISTINCT trim(raw) AS text FROM "
-            f"(SELECT DISTINCT {name}::VARCHAR AS raw FROM cells) WHERE text <> '' ORDER BY text)"
-        )
-        code = f"enum_code(TRY_CAST({name}::VARCHAR AS {name}_values))"
-        trimmed = f"enum_code(TRY_CAST(trim({name}::VARCHAR) AS {name}_values))"
-        return self._complete(column, f"coalesce({code}, {trimmed})", "a label")
-
-    def _meanings(self, column: str, texts: list[str]) -> list[Hashable]:
+    def _meanings(self, texts: list[str], is_text: bool) -> list[Hashable]:
         if all(map(_SEQUENCE.fullmatch, texts)):
             return [tuple(map(_whole_or_boolean, _PART.findall(text))) for text in texts]
-        if self._is_typed and self._is_text(column) and self._types[column] != "JSON":
+        if is_text:
             return list(texts)
         if all(text.lower() in ("true", "false") for text in texts):
             return [text.lower() == "true" for text in texts]
@@ -139,55 +138,89 @@ class Cells:
         fractions = [value for value in values if isinstance(value, float)]
         return values if len(set(fractions)) == len(fractions) else list(texts)
 
-    def _number(self, column: str) -> str:
-        name = self._alias[column]
-        if not self._is_text(column):
-            return f"TRY_CAST({name} AS DOUBLE)"
-        text = f"replace(replace({name}, '.', '?'), ',', '.')" if self._decimal_comma else name
-        return f"coalesce(TRY_CAST({text} AS DOUBLE), TRY_CAST(trim({name}) AS BOOLEAN)::DOUBLE)"
+    def _present(self, name: str) -> Any:
+        column = self._columns[name]
+        if column.null_count:
+            self._refuse(name, pc.index(column.is_null(), True).as_py(), "the value is missing")
+        return column
 
-    def _complete(self, column: str, expression: str, wanted: str) -> NDArray[Any]:
-        """The expression's value in every row. It gives NULL for a cell that is not what is wanted."""
-        values = self._sql(f"SELECT {expression} AS value FROM cells").fetchnumpy()["value"]
-        if np.ma.is_masked(values):
-            row = int(values.mask.argmax())
-            query = f"SELECT trim({self._alias[column]}::VARCHAR) FROM cells LIMIT 1 OFFSET ?"
-            text = self._sql(query, [row]).fetchone()[0]
-            self._refuse(column, row, f"{text[:60]!r} is not {wanted}" if text else "the value is missing")
-        return np.asarray(values)
+    def _texts(self, name: str) -> tuple[Any, NDArray[Any]]:
+        """The column's distinct cells as trimmed text, in order of appearance, and each row's among them."""
+        column = self._columns[name]
+        if column.type not in (WRITTEN, TEXT):
+            is_plain = pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type)
+            column = column.cast(WRITTEN) if is_plain else as_written(column.to_pylist())
+        encoded = column.dictionary_encode().combine_chunks()
+        texts, codes = encoded.dictionary, np.asarray(encoded.indices)
+        # A quote counts only at the start of a field, so one after a space is still there.
+        if pc.starts_with(texts, ' "').true_count:
+            texts = pc.replace_substring_regex(texts, '^ "(.*)" *$', r"\1")
+        texts = pc.utf8_trim_whitespace(texts)
+        if (blank := pc.index(texts, "").as_py()) >= 0:
+            self._refuse(name, int(np.argmax(codes == blank)), "the value is missing")
+        return texts, codes
 
-    def _has_decimal_commas(self, columns: list[str]) -> bool:
-        """Whether most of the first numbers with a decimal mark have a comma. The others are then refused."""
-        marked: list[str] = []
-        for name in map(self._alias.get, columns):
-            query = (
-                f"SELECT {name} FROM cells WHERE contains({name}, ',') OR contains({name}, '.') LIMIT 1000"
-            )
-            marked += [text for (text,) in self._sql(query).fetchall() if not _THOUSANDS.fullmatch(text)]
-        return sum("," in text for text in marked) > len(marked) / 2
+    def _parsed(
+        self, name: str, spelt: Any, forms: Forms, kind: Any, wanted: str, texts: Any, codes: Any
+    ) -> NDArray[Any]:
+        rewrites = iter(forms)
+        while (values := _cast(spelt, kind)) is None and (rewrite := next(rewrites, None)):
+            spelt = pc.replace_substring_regex(spelt, *rewrite)
+        if values is None:
+            bad = _first_failure(spelt, kind)
+            self._refuse(name, int(np.argmax(codes == bad)), f"{texts[bad].as_py()[:60]!r} is not {wanted}")
+        return np.asarray(np.take(values.to_numpy(), codes))
 
-    def _is_whole(self, column: str) -> bool:
-        name = self._alias[column]
-        if self._types[column] in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT"):
-            return True
-        unchanged = f"TRY_CAST({name} AS BIGINT)::VARCHAR IS NOT DISTINCT FROM {name}"
-        return self._is_text(column) and self._sql(f"SELECT bool_and({unchanged}) FROM cells").fetchone()[0]
+    def _elements(self, name: str) -> list["Cells"]:
+        """The first, second, ... elements of a column of lists of one length. None for other columns."""
+        column = self._present(name)
+        if (
+            not hasattr(column.type, "value_field")
+            or len(lengths := pc.list_value_length(column).unique()) > 1
+        ):
+            return []
+        parts = [pc.list_element(column, index) for index in range(lengths[0].as_py())]
+        return [self._with(name, part.cast(TEXT) if part.type == WRITTEN else part) for part in parts]
 
-    def _is_text(self, column: str) -> bool:
-        return self._types[column] in ("VARCHAR", "JSON") or self._types[column].startswith("ENUM")
+    def _with(self, name: str, column: Any) -> "Cells":
+        cells = copy.copy(self)
+        cells._columns = {name: column}
+        return cells
 
-    def _selected(self, column: str) -> str:
-        if self._types[column] == "JSON":  # values of mixed types
-            return f"({_quoted(column)} ->> '$')"
-        return _quoted(column) + ("::VARCHAR" if self._is_text(column) else "")
+    @cached_property
+    def _decimal_comma(self) -> bool:
+        """Whether the first numbers with a decimal mark mostly have a comma. The others are then refused."""
+        for rows in (slice(1000), slice(None)):
+            balance = 0
+            for column in self._numeric:
+                texts = pc.utf8_trim_whitespace(column[rows].unique())
+                clear = texts.filter(pc.invert(_matches(texts, _THOUSANDS)))
+                balance += _matches(clear, ",[^.]*$").true_count - _matches(clear, r"\.[^,]*$").true_count
+            if balance:
+                break
+        return balance > 0
 
-    def _refuse(self, column: str, row: int, problem: str) -> NoReturn:
-        Origin({column: column}).refuse(column, row, problem)
+
+def _cast(column: Any, kind: Any) -> Any:
+    """The column in another type, or None unless every value fits."""
+    try:
+        return column.cast(kind, safe=kind != pa.float64())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def _first_failure(column: Any, kind: Any) -> int:
+    """The position of the first value that does not fit a type, which Arrow's error leaves out."""
+    low, high = 0, len(column)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if _cast(column[low:middle], kind) is None else (middle, high)
+    return low
+
+
+def _matches(texts: Any, pattern: str) -> Any:
+    return pc.match_substring_regex(texts, pattern)
 
 
 def _whole_or_boolean(text: str) -> int:
     return text == "True" if text.isalpha() else int(text)
-
-
-def _quoted(column: str) -> str:
-    return '"' + column.replace('"', '""') + '"'

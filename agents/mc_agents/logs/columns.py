@@ -29,16 +29,24 @@ class Origin:
     Attributes:
         columns: For a table, the user's name for the column behind each argument of `Log`.
         notes: What was in the table besides data.
+        files: The name and the number of rows of each file, if there are several.
     """
 
     columns: Mapping[str, str] | None = None
     notes: tuple[str, ...] = ()
+    files: tuple[tuple[str, int], ...] = ()
 
     def refuse(self, field: str, row: int, problem: str) -> NoReturn:
         """Raise a ValueError about one value."""
         if self.columns is None:
             raise ValueError(f"Row {row} of {field} (counting from 0): {problem}.")
-        raise ValueError(f"Data row {row + 1}, column {self.columns.get(field, field)!r}: {problem}.")
+        file = ""
+        for name, n_rows in self.files:
+            if row < n_rows:
+                file = f" of {name}"
+                break
+            row -= n_rows
+        raise ValueError(f"Data row {row + 1}{file}, column {self.columns.get(field, field)!r}: {problem}.")
 
 
 def as_array(values: Any, field: str) -> NDArray[Any]:
@@ -51,8 +59,11 @@ def as_array(values: Any, field: str) -> NDArray[Any]:
         raise ValueError(f"The rows of {field} differ in length.") from None
     if array.ndim == 0:
         raise ValueError(f"{field} must hold one value for each row, not {values!r}.")
-    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
-        return np.asarray(values, dtype=object)  # NumPy would turn the numbers among text into text
+    if isinstance(values, list | tuple) and (
+        array.dtype.kind == "U" or (array.dtype.kind == "f" and (np.abs(array) >= 2**53).any())
+    ):
+        # NumPy would turn the numbers among text into text, and round large integers among other numbers.
+        return np.asarray(values, dtype=object)
     return array
 
 
@@ -62,6 +73,14 @@ def numbers(values: Any, field: str, origin: Origin) -> Floats:
     if array.ndim != 1:
         raise ValueError(f"{field} must hold one number for each row, but its shape is {array.shape}.")
     return _in_range(array, field, origin)
+
+
+def constant_column(value: Any, field: str, n_rows: int) -> Floats:
+    """One number for every row."""
+    low, high, wanted = _RANGES[field]
+    if not low <= value <= high:
+        raise ValueError(f"One number for all the {field} must be {wanted}, not {value!r}.")
+    return np.full(n_rows, float(value))
 
 
 def feature_rows(values: Any, origin: Origin) -> Floats:

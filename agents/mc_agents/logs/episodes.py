@@ -24,9 +24,33 @@ def group_by_id(ids: Indices, steps: NDArray[Any] | None, origin: Origin) -> tup
         ids = ids[order]
     is_last = ids[1:] != ids[:-1]
     if steps is not None and order is not None:
-        for row in order[1:][(np.diff(steps[order]) == 0) & ~is_last][:1]:
-            origin.refuse("steps", int(row), "an earlier row of this episode has the same step")
+        repeats = order[1:][(np.diff(steps[order]) == 0) & ~is_last]
+        if len(repeats):
+            problem = "an earlier row of this episode has the same step. Check that the id is of one episode"
+            origin.refuse("steps", int(repeats[0]), problem)
     return order, offsets_after(is_last)
+
+
+def ids_between_endings(players: Indices, steps: NDArray[Any] | None, ends: Flags, origin: Origin) -> Indices:
+    """Episode ids for rows with the id of a user or an environment, which may play one episode after another.
+
+    If no unmarked row follows a marked one, the marks may be padding or describe the whole episode. The ids
+    then stay as they are.
+    """
+    order, _ = group_by_id(players, None, origin)
+    order = np.arange(len(players)) if order is None else order
+    is_same = players[order][1:] == players[order][:-1]
+    if steps is not None:
+        # Steps that start again after each ending leave the rows in the order they came.
+        rises = steps[order][1:] > steps[order][:-1]
+        if not (rises | ends[order][:-1] | ~is_same).all():
+            order = np.lexsort((steps, players))
+    ends = ends[order]
+    if not (is_same & ends[:-1] & ~ends[1:]).any():
+        return players
+    ids = np.empty_like(players)
+    ids[order] = np.concatenate(([0], np.cumsum(ends[:-1] | ~is_same)))
+    return ids
 
 
 def offsets_after(is_last: Flags) -> Indices:
@@ -36,9 +60,10 @@ def offsets_after(is_last: Flags) -> Indices:
 
 def flags_at_ends(flags: Flags, field: str, last_rows: Indices, origin: Origin) -> Flags:
     """Each episode's last flag. No other row may have one set."""
-    early = flags.copy()
-    early[last_rows] = False
-    if early.any():
+    at_ends = flags[last_rows]
+    if np.count_nonzero(at_ends) < np.count_nonzero(flags):
+        early = flags.copy()
+        early[last_rows] = False
         problem = "the episode ends here, yet later rows have its id; give each episode an id of its own"
         origin.refuse(field, int(early.argmax()), problem)
-    return flags[last_rows]
+    return at_ends

@@ -11,9 +11,10 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from gym_mc.spaces import Flags, Floats, Indices
-from mc_agents.logs.categories import Categories, categorise
-from mc_agents.logs.columns import Origin, as_array, feature_rows, flags, numbers
+from mc_agents.logs.categories import Categories, Refuse, categorise, chained, row_codes
+from mc_agents.logs.columns import Origin, as_array, constant_column, feature_rows, flags, numbers
 from mc_agents.logs.episodes import flags_at_ends, group_by_id, offsets_after
+from mc_agents.logs.spelling import checked_spelling
 
 UNKNOWN = -1
 NARROW_SPACES = (
@@ -35,16 +36,21 @@ class Log:
         rewards: What it earned.
         propensities: The probability with which the logging policy chose that action, or one for all rows.
         observations: What the policy saw: integers, labels, or rows of them.
-        episode_ids: Which episode the row is from. Episodes may be interleaved. Without ids, an episode runs
-            up to the next row marked `terminated` or `truncated`; without those too, each row is one.
+        episode_ids: Which episode the row is from: integers, labels, or rows of them. Episodes may be
+            interleaved. Without ids, an episode runs up to the next row marked `terminated` or `truncated`;
+            without those too, each row is one.
         steps: Numbers or times that order the rows of each episode id. By default they are in order.
         terminated: Whether the episode reached its end here. One that never does was truncated.
         truncated: Whether the episode was cut short here.
+        next_observations: What was seen after the action. It shows where a truncated episode stopped, and is
+            ignored where one terminated.
         features: Numbers that describe the context, as an array of rows by features.
         target_probabilities: The probability with which the policy to evaluate would choose that action.
         final_observations: For each episode, in order of id, the code of the observation after its last row.
         observation_space: The space of the observations. By default, the values found.
         action_space: The space of the actions. By default, the values found.
+        match_case: Whether labels such as "Red" and "red" are different. By default such a pair is refused,
+            unless its space is given or the log shows that they are.
         origin: The table that the rows came from, to name in messages.
 
     Attributes:
@@ -81,17 +87,20 @@ class Log:
         steps: ArrayLike | None = None,
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
+        next_observations: ArrayLike | Categories | None = None,
         features: ArrayLike | None = None,
         target_probabilities: ArrayLike | None = None,
         final_observations: Indices | None = None,
         observation_space: spaces.Space[Any] | None = None,
         action_space: spaces.Space[Any] | None = None,
+        match_case: bool | None = None,
         origin: Origin | None = None,
     ) -> None:
         self.origin = origin or Origin()
         self.rewards = numbers(rewards, "rewards", self.origin)
         if not len(self):
             raise ValueError("The log has no rows.")
+        self._match_case = match_case
         self._order: Indices | None = None
         self._offsets: Indices | None = None
         self._truncated: Flags | None = None
@@ -109,11 +118,21 @@ class Log:
             self.target_probabilities = self._probabilities(target_probabilities, "target_probabilities")
         self.observations_declared = observation_space is not None
         self.actions_declared = action_space is not None
-        self._actions = self._categories(actions, "actions", action_space)
+        chosen = self._categorised(actions, "actions")
+        self._actions = self._in_space(
+            chosen, action_space, partial(self.refuse, "actions"), self.propensities
+        )
         self.has_observations = observations is not None
+        self._final_observations: Indices | None = None
         if observations is not None:
-            self._observations = self._categories(observations, "observations", observation_space)
-        self._final_observations = None if final_observations is None else self._finals(final_observations)
+            seen = self._categorised(observations, "observations")
+            self._observations = self._in_space(seen, observation_space, partial(self.refuse, "observations"))
+        if next_observations is not None:
+            if observations is None or not self.has_episodes:
+                raise ValueError("Next observations need observations, and episode ids or endings.")
+            self._follow(seen, next_observations, terminated, observation_space)
+        if final_observations is not None:
+            self._final_observations = self._finals(final_observations)
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -275,7 +294,10 @@ class Log:
         ids = self._sized(as_array(values, "episode_ids"), "episode_ids")
         if ids.ndim == 1 and ids.dtype.kind in "iu":
             return ids
-        return categorise(ids, "episode_ids", partial(self.origin.refuse, "episode_ids")).codes
+        if ids.ndim == 2 and ids.size:
+            return row_codes([self._ids(column).astype(np.int64, copy=False) for column in ids.T])
+        refuse = partial(self.origin.refuse, "episode_ids")
+        return checked_spelling(categorise(ids, "episode_ids", refuse), self._match_case, refuse).codes
 
     def _times(self, values: Any) -> NDArray[Any]:
         times = self._sized(as_array(values, "steps"), "steps")
@@ -287,15 +309,59 @@ class Log:
 
     def _probabilities(self, values: ArrayLike, field: str) -> Floats:
         if isinstance(values, Real):
-            return np.full(len(self), numbers([values], field, self.origin)[0])
+            return constant_column(values, field, len(self))
         return self._ordered(numbers(values, field, self.origin), field)
 
-    def _categories(self, values: Any, field: str, space: spaces.Space[Any] | None) -> Categories:
-        values = self._sized(values if isinstance(values, Categories) else as_array(values, field), field)
-        refuse = partial(self.origin.refuse, field)
-        column = categorise(values, field, refuse)
-        column = column if space is None else column.recoded(space, refuse)
+    def _categorised(self, values: Any, field: str) -> Categories:
+        """The values as codes, in the log's order."""
+        if not (isinstance(values, Categories) or hasattr(values, "factorize")):
+            values = as_array(values, field)
+        column = categorise(self._sized(values, field), field, partial(self.origin.refuse, field))
         return Categories(self._ordered(column.codes, field), column.space)
+
+    def _in_space(
+        self,
+        column: Categories,
+        space: spaces.Space[Any] | None,
+        refuse: Refuse,
+        chances: Floats | None = None,
+    ) -> Categories:
+        if space is None or self._match_case is not None:
+            column = checked_spelling(column, self._match_case, refuse, chances)
+        return column if space is None else column.recoded(space, refuse)
+
+    def _follow(
+        self, seen: Categories, values: Any, terminated: Any, space: spaces.Space[Any] | None
+    ) -> None:
+        """Take the final observations from the next ones. The others must agree with the rows after them."""
+        field, n_rows = "next_observations", len(self)
+        is_end = (
+            np.zeros(n_rows, np.bool_) if terminated is None else flags(terminated, "terminated", self.origin)
+        )
+        if is_end.all():
+            return
+        if not isinstance(values, Categories):
+            others = np.where(is_end, is_end.argmin(), np.arange(n_rows))
+            values = self._sized(as_array(values, field), field)[others]
+        both = self._in_space(
+            chained(seen, self._categorised(values, field)),
+            space,
+            lambda row, problem: self.refuse(
+                "observations" if row < n_rows else field, row % n_rows, problem
+            ),
+        )
+        self._observations, following = Categories(both.codes[:n_rows], both.space), both.codes[n_rows:]
+        last_rows = self.offsets[1:] - 1
+        differs = following[:-1] != self.observations[1:]
+        differs[last_rows[:-1]] = False
+        if differs.any():
+            problem = (
+                "the episode's next row has another observation, so rows are missing, mixed or out of order"
+            )
+            self.refuse(field, int(differs.argmax()), problem)
+        self._final_observations = np.where(
+            self._ordered(is_end, field)[last_rows], UNKNOWN, following[last_rows]
+        )
 
     def _finals(self, values: Indices) -> Indices:
         codes, size = np.asarray(values), self._observations.indexer.size

@@ -11,8 +11,8 @@ import numpy as np
 from gym_mc.policies import policy_table
 from gym_mc.spaces import table_indexers
 from mc_agents.logs.categories import Categories, distinct
+from mc_agents.logs.extras import import_extra
 from mc_agents.logs.log import Log
-from mc_agents.logs.tables import import_extra
 
 
 def read_minari(dataset: Any, behavior: Any = None, *, propensity: str = "propensity") -> Log:
@@ -57,6 +57,15 @@ def read_minari(dataset: Any, behavior: Any = None, *, propensity: str = "propen
     )
 
 
+def is_minari(path: str | os.PathLike[str]) -> bool:
+    """Whether this is the folder of a Minari dataset."""
+    return _data_folder(Path(path)) is not None
+
+
+def _data_folder(folder: Path) -> Path | None:
+    return next((data for data in (folder / "data", folder) if (data / "metadata.json").is_file()), None)
+
+
 @contextmanager
 def _refusing(name: str) -> Iterator[None]:
     """Minari checks its files with bare assertions and look-ups."""
@@ -73,8 +82,7 @@ def _opened(name: str) -> Any:
     if not folder.is_dir():
         with _refusing(name):
             return minari.load_dataset(name, download=False)
-    for data in (folder / "data", folder):
-        if (data / "metadata.json").is_file():
-            with _refusing(name):
-                return minari.MinariDataset(data)
+    if (data := _data_folder(folder)) is not None:
+        with _refusing(name):
+            return minari.MinariDataset(data)
     raise ValueError(f"{name} is a folder, and not that of a Minari dataset: it has no data/metadata.json.")

@@ -1,143 +1,185 @@
-"""Open a file or a data frame with DuckDB, and find columns in it by name."""
+"""Take the wanted columns out of any table, as Arrow arrays, and find columns by name."""
 
-import glob
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib import import_module
-from pathlib import Path
-from types import ModuleType
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, repeat
+from operator import is_not
+from typing import Any
 
-# Extensions are what lets DuckDB reach the network. Those for CSV, JSON and Parquet are built in.
-_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-# Text, so that labels such as "no" and "007" stay as written; no comments, so that "#1" is not dropped.
-# A guessed quote may be an apostrophe, or none at all if the first quoted field comes late.
-_CSV_OPTIONS = """header = true, all_varchar = true, comment = '', quote = '"', escape = '"' """
-_CSV = f"read_csv({{path}}, {_CSV_OPTIONS}, hive_partitioning = false)"
-# Types guessed from a sample would round a later 0.5 to a whole number.
-_JSON = "read_json({path}, sample_size = -1, hive_partitioning = false)"
-_PARQUET = "read_parquet({path}, hive_partitioning = false)"
-_READERS = {".json": _JSON, ".jsonl": _JSON, ".ndjson": _JSON, ".parquet": _PARQUET, ".pq": _PARQUET}
-_PATH = "getvariable('path')"
-_SPREADSHEETS = (".xls", ".xlsx", ".ods")
+from gym_mc.spaces import Flags
+from mc_agents.logs.categories import is_missing, plain
+
+# Arrow's two types of text tell apart a cell as it was written, which may stand for a number, and text
+# from a source that has types of its own.
+WRITTEN, TEXT = pa.string(), pa.large_string()
 
 
-class Table(NamedTuple):
-    """A DuckDB connection in which the user's table is the view `source`.
+def simplified(name: object) -> str:
+    """A column's name without case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", str(name).casefold())
+
+
+class Wanted:
+    """The names of the columns to read. `a in wanted` also holds for what nests in them or around them."""
+
+    def __init__(self, names: Iterable[object]) -> None:
+        self._names = set(map(simplified, names))
+        self._starts = {name[:end] for name in self._names for end in range(len(name) + 1)}
+
+    def __contains__(self, name: str) -> bool:
+        return simplified(name) in self._starts or not self._names.isdisjoint(_outer_names(name))
+
+
+@dataclass
+class Table:
+    """Some columns of a table.
 
     Attributes:
-        connection: The connection.
-        types: Each column's name and DuckDB type.
-        title_lines: How many lines of a CSV file came before its header.
-        separator: That of a CSV file. None for any other source, whose columns have types of their own.
+        names: The names of all its columns. A nested one is named like "decision.arm".
+        columns: Those that were read.
+        n_rows: How many rows hold data.
+        skipped: How many lines of each other kind there were.
+        files: The name and the number of rows of each file, if there are several.
     """
 
-    connection: Any
-    types: dict[str, str]
-    title_lines: int = 0
-    separator: str | None = None
+    names: list[str] = field(default_factory=list)
+    columns: dict[str, Any] = field(default_factory=dict)
+    n_rows: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    files: tuple[tuple[str, int], ...] = ()
 
-    def find(self, name: str) -> str | None:
-        """The column with this name, ignoring case, spaces and punctuation if none has it exactly."""
-        name = str(name)  # DuckDB turns a data frame's numbered columns into text
-        if name in self.types:
-            return name
-        matches = [column for column in self.types if simplified(column) == simplified(name) != ""]
+    def find(self, name: object, nested: bool = True) -> list[str]:
+        """The column with this name, or else one spelt like it, or else those nested in it. May be empty."""
+        if str(name) in self.columns:
+            return [str(name)]
+        key = simplified(name)
+        matches = [column for column in self.columns if simplified(column) == key != ""]
         if len(matches) > 1:
             raise ValueError(f"{name!r} could mean any of the columns {', '.join(map(repr, matches))}.")
-        return matches[0] if matches else None
+        if matches or not nested:
+            return matches
+        return sorted(column for column in self.columns if key in _outer_names(column))
 
-    def require(self, name: str, role: str) -> str:
-        """Like `find`, but the column must be there."""
-        if (column := self.find(name)) is not None:
-            return column
-        if self.separator is not None:
-            self._refuse_ragged_line(name)
-        found = ", ".join(repr(column[:60]) for column in list(self.types)[:30])
-        advice = "Name the right one"
-        if len(self.types) == 1 or self.title_lines or "column1" in self.types:
-            advice = "Check that the header comes first and that every row has as many fields as it does"
-        raise ValueError(f"There is no column {name!r} for the {role}. The columns are {found}. {advice}.")
-
-    def _refuse_ragged_line(self, name: str) -> None:
-        """One ragged line makes DuckDB misread the header, and so lose a column that is there."""
-        sql = self.connection.execute
-        lenient = f"read_csv({_PATH}, {_CSV_OPTIONS}, store_rejects = true)"
-        if Table(self.connection, _types(self.connection, f"FROM {lenient}")).find(name) is None:
-            return
-        sql(f"CREATE TABLE lenient AS FROM {lenient}")
-        query = "SELECT line, csv_line, error_message FROM reject_errors ORDER BY line LIMIT 1"
-        for line, text, cause in sql(query).fetchall():
-            raise ValueError(f"Line {line} must have as many fields as the header: {text[:60]!r}. {cause}.")
+    def require(self, name: object, role: str) -> list[str]:
+        """Like `find`, but there must be a column."""
+        if columns := self.find(name):
+            return columns
+        found = ", ".join(repr(column[:60]) for column in self.names[:30])
+        raise ValueError(f"There is no column {name!r} for the {role}. The columns are {found}. Name one.")
 
 
-@contextmanager
-def open_table(source: Any) -> Iterator[Table]:
-    """Open a local file, or a pandas, Polars or Arrow table. DuckDB's errors become ValueErrors."""
-    duckdb = import_extra("duckdb")
-    is_file = isinstance(source, str | os.PathLike)
-    with duckdb.connect(config=_OFFLINE) as connection:
+def table_of(
+    header: Iterable[object], values_at: Callable[[int], Any], wanted: Wanted, *, has_types: bool = True
+) -> Table:
+    """The wanted columns of a source that gives a column's values by its position, without empty rows."""
+    table, names = Table(), [str(name).strip() for name in header]
+    for position, name in enumerate(names):
+        if name not in wanted:
+            table.names.append(name)
+        elif has_types and name not in table.columns:
+            _add(table, name, values_at(position), wanted)
+        elif name not in table.columns:
+            table.names.append(name)
+            table.columns[name] = values_at(position)
+    if len(lengths := {len(column): name for name, column in table.columns.items()}) > 1:
+        raise ValueError(f"The columns {' and '.join(map(repr, lengths.values()))} differ in length.")
+    is_empty = np.array(True)
+    # Nearly always the first column shows that no row is empty, and no other is looked at.
+    others = (_as_arrow(values_at(position)) for position in range(len(names)))
+    for column in chain(table.columns.values(), others):
+        is_empty = is_empty & _is_blank(column)
+        table.n_rows = len(column) - int(is_empty.sum())
+        if not is_empty.any():
+            return table
+    table.columns = {name: column.filter(~is_empty) for name, column in table.columns.items()}
+    table.skipped["empty rows"] = int(is_empty.sum()) if names else 0
+    return table
+
+
+def table_of_records(records: Sequence[Mapping[Any, Any]], wanted: Wanted) -> Table:
+    """The wanted columns of rows that each map names to values. A row may lack any name."""
+    # With sparse keys, finding the empty rows column by column would take far longer.
+    rows = [row for row in records if any(map(is_not, row.values(), repeat(None)))]
+    keys = list(dict.fromkeys(chain.from_iterable(rows)))
+    table = table_of(keys, lambda position: _picked(rows, keys[position]), wanted)
+    table.skipped["empty rows"] += len(records) - len(rows)
+    return table
+
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """One table with the rows of all of these. A column that one lacks is missing in its rows."""
+    whole = Table(list(dict.fromkeys(name for table in tables for name in table.names)))
+    for name in dict.fromkeys(name for table in tables for name in table.columns):
+        pieces = [table.columns.get(name, pa.nulls(table.n_rows)) for table in tables]
         try:
-            connection.execute("SET enable_progress_bar = false")
-            if is_file:
-                yield _view_file(connection, Path(source).expanduser())
-            else:
-                connection.register("source", _with_index(source))
-                yield Table(connection, _types(connection, "source"))
-        except duckdb.Error as error:
-            what = os.fspath(source) if is_file else f"this {type(source).__name__}"
-            raise ValueError(f"Cannot read {what}: {_cause(error)}") from None
+            parts = [pa.table([piece], [name]) for piece in pieces]
+            whole.columns[name] = pa.concat_tables(parts, promote_options="permissive")[0]
+        except pa.ArrowException:  # such as numbers in one and text in the next
+            whole.columns[name] = as_written(value for piece in pieces for value in piece.to_pylist())
+    whole.n_rows = sum(table.n_rows for table in tables)
+    whole.skipped = sum((table.skipped for table in tables), Counter())
+    return whole
 
 
-def import_extra(name: str) -> ModuleType:
-    """Import a package of the `logs` extra."""
-    try:
-        return import_module(name)
-    except ImportError as error:
-        raise ImportError(f"Reading this log needs {name}: install gym-mc's logs extra.") from error
+def as_written(values: Iterable[Any]) -> Any:
+    """Values of any types, as they would stand in a CSV file."""
+    cells = [None if is_missing(value := plain(each)) else str(value) for each in values]
+    return pa.chunked_array([cells], WRITTEN)
 
 
-def _with_index(frame: Any) -> Any:
-    """A pandas frame with the named levels of its index as columns. DuckDB would drop them."""
-    names = getattr(getattr(frame, "index", None), "names", ())
-    levels = [name for name in names if name is not None and name not in frame.columns]
-    return frame.reset_index(levels) if levels else frame
+def _add(table: Table, name: str, values: Any, wanted: Wanted) -> None:
+    """Add a column, or the columns that are nested in it."""
+    if getattr(values, "dtype", None) == np.object_:
+        values = list(values)
+    if isinstance(values, list) and isinstance(
+        next((each for each in values if each is not None), None), Mapping
+    ):
+        records = [value if isinstance(value, Mapping) else {} for value in values]
+        inner = {key: partial(_picked, records, key) for key in dict.fromkeys(chain.from_iterable(records))}
+    elif pa.types.is_struct((column := _as_arrow(values)).type):
+        inner = {part.name: partial(pc.struct_field, column, [part.name]) for part in column.type}
+    else:
+        table.names.append(name)
+        table.columns[name] = column
+        return
+    for key, inner_values in inner.items():
+        if f"{name}.{key}" in wanted:
+            _add(table, f"{name}.{key}", inner_values(), wanted)
+        else:
+            table.names.append(f"{name}.{key}")
 
 
-def _types(connection: Any, relation: str) -> dict[str, str]:
-    return {name: kind for name, kind, *_ in connection.execute(f"DESCRIBE {relation}").fetchall()}
+def _outer_names(name: str) -> list[str]:
+    return [simplified(name[:end]) for end, character in enumerate(name) if character == "."]
 
 
-def _view_file(connection: Any, path: Path) -> Table:
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. For a Minari dataset, use read_minari.")
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if not path.stat().st_size:
-        raise ValueError(f"{path} is empty.")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in _SPREADSHEETS:
-        raise ValueError(f"{path} is a spreadsheet: save it as CSV.")
-    # A view takes no parameters, but it can read a variable, so the path never becomes part of the SQL.
-    connection.execute("SET VARIABLE path = ?", [glob.escape(str(path.resolve()))])
-    reader = _READERS.get(suffix, _CSV)
-    connection.execute(f"CREATE VIEW source AS FROM {reader.format(path=_PATH)}")
-    sniff = f"SELECT SkipRows, Delimiter FROM sniff_csv({_PATH}, {_CSV_OPTIONS})"
-    layout = connection.execute(sniff).fetchone() if reader == _CSV else ()
-    return Table(connection, _types(connection, "source"), *layout)
+def _picked(records: Sequence[Mapping[Any, Any]], key: Any) -> list[Any]:
+    return [record.get(key) for record in records]
 
 
-def simplified(name: str) -> str:
-    """A column's name without case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+def _as_arrow(values: Any) -> Any:
+    """A column in a type that holds every one of its values exactly."""
+    column = values
+    if not isinstance(values, pa.ChunkedArray):
+        try:
+            column = pa.chunked_array([pa.array(values, from_pandas=True)])
+        except (pa.ArrowException, OverflowError, TypeError):
+            return as_written(values)
+    if pa.types.is_dictionary(column.type):
+        column = pa.chunked_array([part.dictionary.take(part.indices) for part in column.chunks] or [[]])
+    if isinstance(values, list) and pa.types.is_temporal(column.type):
+        return as_written(values)  # Arrow would give every time the zone and precision of the first
+    return column.cast(TEXT) if column.type in (pa.string(), pa.string_view()) else column
 
 
-def _cause(error: Exception) -> str:
-    """DuckDB's message on one line, without its advice about options that users cannot set."""
-    message = re.split(r"\n\s*(?:Possible |The search space|LINE \d|Try |file ?=)", str(error))[0]
-    if "sniffing" in message:
-        message += " Check that it is UTF-8 text with one kind of line ending and no unclosed quote."
-    return " ".join(message.split())[:500]
+def _is_blank(column: Any) -> Flags:
+    if column.type in (WRITTEN, TEXT):
+        return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True))
+    return np.asarray(column.is_null(nan_is_null=True))

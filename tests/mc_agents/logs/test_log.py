@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from gym_mc.spaces import Labels, indexer_for
 from mc_agents import ope
 from mc_agents.logs.categories import distinct
+from mc_agents.logs.factorising import factorised
 
 THREE_ROWS = {"actions": [0, 1, 1], "rewards": [1, 0, 1], "propensities": [0.5, 0.5, 0.5]}
 
@@ -163,3 +164,41 @@ def test_features_are_rows_of_finite_numbers():
     assert log_with(features=[1, 2, 3]).features.tolist() == [[1], [2], [3]]
     with pytest.raises(ValueError, match=r"Row 2 of features.*nan is not a finite number"):
         log_with(features=[[0, 1], [2, 3], [4, np.nan]])
+
+
+@pytest.mark.parametrize("kind", [np.int64, np.float32, str])
+@pytest.mark.parametrize("n_values", [50, 10**9])
+def test_factorised_agrees_with_numpy(kind, n_values):
+    values = (np.random.default_rng(0).integers(n_values, size=200_000) * 1001 - 7000).astype(kind)
+    np.testing.assert_equal(factorised(values), np.unique(values, return_inverse=True))
+
+
+def test_large_ids_stay_apart():
+    assert log_with(episode_ids=[2**63, 2**63 + 1, -1]).n_episodes == 3
+
+
+@pytest.mark.parametrize("stray", ["Red", "RED", "red ", "red."])
+def test_a_stray_spelling_is_named_or_merged(stray):
+    clean = ["red", "blue"] * 50
+    columns = ([*clean, stray], np.zeros(101), 0.5)
+    with pytest.raises(ValueError, match=f"Row 100 of actions.*'{stray}' differs from 'red'"):
+        ope.Log(*columns)
+    merged = ope.Log(*columns, match_case=False)
+    assert (merged.action_space, merged.actions[-1]) == (Labels(["blue", "red"]), 1)
+    assert len(ope.Log(*columns, match_case=True).action_space.labels) == 3
+
+
+@pytest.mark.parametrize("field", ["observations", "episode_ids"])
+def test_stray_spellings_in_other_columns(field):
+    with pytest.raises(ValueError, match=f"Row 2 of {field}.*'Phone' differs from 'phone'"):
+        log_with(**{field: [("phone", 1), ("phone", 2), ("Phone", 3)]})
+    assert len(log_with(**{field: ["aB3", "Ab3", "c"]})) == 3
+
+
+def test_propensities_show_whether_spellings_are_one_action():
+    rng = np.random.default_rng(0)
+    actions = rng.choice(["a", "A", "b"], 1000)
+    assert ope.Log(actions, np.zeros(1000), 1 / 3).action_space == Labels("Aab")
+    actions = rng.choice(["BigRed", "bigRed", "blue"], 1000, p=[0.25, 0.25, 0.5])
+    with pytest.raises(ValueError, match="differs from"):
+        ope.Log(actions, np.zeros(1000), 0.5)

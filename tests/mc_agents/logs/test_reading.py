@@ -55,6 +55,11 @@ def assert_clean(log):
         CLEAN.replace("0.25\n", "0.25\n\n,,,\n") + "\n",
         "Clicks in March\n" + CLEAN,
         FRAME.to_csv(),
+        CLEAN.replace("0.25\n", "0.25\r\n  \n").replace("0,0.75\n", "0,0.75\r"),
+        "Weekly export,,,\n\nRows:,3\n" + CLEAN,
+        "sep=|\n" + CLEAN.replace(",", "|"),
+        CLEAN.replace("0.25", "25%").replace("0.75", "75 %").replace("-2", "−2"),
+        CLEAN.replace(",no", ', "no"').replace("-2", "(2)"),
     ],
 )
 def test_csv_as_people_save_it(read, content):
@@ -146,12 +151,16 @@ def test_a_default_column_can_be_left_unused(read):
         (CLEAN + "c,no,1,5,0.25\n" + ROWS, "Line 5 must have as many fields.*Found: 5"),
         (CLEAN + "c,no,1,5,0.25\n", "Line 5 must have as many fields"),
         (CLEAN + "c,no", "Line 5 must have as many fields.*Found: 2"),
-        (CLEAN + "  \n" + ROWS, "Line 5 must have as many fields"),
+        ("b,no,1.5,0.25\n" + CLEAN, "data stands above the header"),
+        ("Title\n\n" + CLEAN + "\nc,no\n", "Line 8 must have as many fields"),
+        (CLEAN + "c,Total,-0.5,1\n", "Data row 4.*totals"),
+        (CLEAN.replace("0.25", "0.25.1"), "Data row 1.*not a number"),
+        (CLEAN.encode("utf-16"), "encoding="),
         (CLEAN + 'c,"no,1,1\nc,15",1,1\n', "Data row 4, column 'action': a quote"),
         (FRAME.assign(note=["", "<", ">"]).to_csv().translate({60: '"', 62: 'x"'}), "row 2, column 'note'"),
-        (HEADER + ROWS * 9 + (HEADER + ROWS * 20).replace("\n", ",x\n"), "first 28 lines have fewer fields"),
-        (HEADER + ROWS * 9000 + "c,no\n", "Line: 27002"),
-        (CLEAN.replace("no", "né").encode("latin-1"), "(?i)utf-8"),
+        (HEADER + ROWS * 9 + (HEADER + ROWS * 20).replace("\n", ",x\n"), "Line 29 must have as many"),
+        (HEADER + ROWS * 9000 + "c,no\n", "Line 27002"),
+        (CLEAN.replace("no", "né").encode("latin-1"), "utf-8.*encoding="),
         (HEADER, "no rows"),
         ("", "empty"),
     ],
@@ -171,7 +180,7 @@ def test_a_late_fraction_in_json_is_not_rounded(read):
 def test_missing_file_and_missing_extra(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError):
         ope.read_log(tmp_path / "*.csv")
-    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ImportError, match="logs extra"):
         ope.read_log(FRAME)
 
