@@ -149,6 +149,7 @@ class Cells:
         column = self._columns[name]
         if column.type not in (WRITTEN, TEXT):
             is_plain = pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type)
+            is_plain &= not pa.types.is_duration(column.type)  # which would lose its unit
             column = column.cast(WRITTEN) if is_plain else as_written(column.to_pylist())
         encoded = column.dictionary_encode().combine_chunks()
         texts, codes = encoded.dictionary, np.asarray(encoded.indices)

@@ -84,6 +84,10 @@ class FileReader:
         if position + 1 == len(rows[separator]) and len(start) < _FIRST_CHARACTERS - 1:
             return self._untyped(header, [as_written([])] * len(header), position)
 
+        # Some programs end the rows with a separator and the header without one, or the reverse.
+        first = next((row for row, _ in rows[separator][position + 1 :]), header)
+        if any(first) and not any(first[len(header) :] + header[len(first) :]):
+            header = (header + [""] * len(first))[: len(first)]
         ragged = []
 
         def on_ragged_row(row: Any) -> str:

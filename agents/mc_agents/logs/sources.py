@@ -28,21 +28,22 @@ def read_table(source: Any, reader: FileReader) -> Table:
         levels = [name for name in source.index.names if name is not None and name not in source.columns]
         frame = source.reset_index(levels) if levels else source
         return table_of(frame.columns, lambda position: frame.iloc[:, position], reader.wanted)
-    if not hasattr(source, "__arrow_c_stream__"):
+    if not isinstance(source, pa.Table):
         raise ValueError(
             f"Cannot read this {type(source).__name__}. Give files, a data frame, a dict of columns or a "
             "list of dicts."
         )
-    table = pa.table(source)
-    return table_of(table.column_names, table.column, reader.wanted)
+    return table_of(source.column_names, source.column, reader.wanted)
 
 
 def in_memory(source: Any) -> Any:
     """The source in a form that can be read twice. Lazy frames, Arrow datasets and streams are not."""
-    for method in ("collect", "to_table", "read_all"):
-        if hasattr(type(source), method):
-            return getattr(source, method)()
-    return source
+    kind = type(source)
+    if hasattr(kind, "__arrow_c_stream__"):
+        return source if hasattr(kind, "iloc") else pa.table(source)
+    if hasattr(kind, "to_table"):
+        return source.to_table()
+    return in_memory(source.collect()) if hasattr(kind, "collect") else source
 
 
 def _paths(name: str | os.PathLike[str]) -> list[Path]:

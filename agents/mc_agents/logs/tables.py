@@ -136,7 +136,9 @@ def as_written(values: Iterable[Any]) -> Any:
 
 def _add(table: Table, name: str, values: Any, wanted: Wanted) -> None:
     """Add a column, or the columns that are nested in it."""
-    if getattr(values, "dtype", None) == np.object_:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise ValueError(f"The column {name!r} must hold one value for each row, not {values!r}.")
+    if getattr(values, "ndim", 1) > 1 or getattr(values, "dtype", None) == np.object_:
         values = list(values)
     if isinstance(values, list) and isinstance(
         next((each for each in values if each is not None), None), Mapping
@@ -173,9 +175,14 @@ def _as_arrow(values: Any) -> Any:
         except (pa.ArrowException, OverflowError, TypeError):
             return as_written(values)
     if pa.types.is_dictionary(column.type):
-        column = pa.chunked_array([part.dictionary.take(part.indices) for part in column.chunks] or [[]])
-    if isinstance(values, list) and pa.types.is_temporal(column.type):
-        return as_written(values)  # Arrow would give every time the zone and precision of the first
+        kind = TEXT if column.type.value_type == pa.string_view() else column.type.value_type
+        parts = [part.dictionary.cast(kind).take(part.indices) for part in column.chunks]
+        column = pa.chunked_array(parts, kind)
+    # Arrow gives each time in a list the zone of the first, and takes pandas' intervals apart.
+    if (isinstance(values, list) and pa.types.is_temporal(column.type)) or hasattr(
+        column.type, "storage_type"
+    ):
+        return as_written(column.to_pylist() if values is column else values)
     return column.cast(TEXT) if column.type in (pa.string(), pa.string_view()) else column
 
 

@@ -57,6 +57,8 @@ def assert_clean(log):
         FRAME.to_csv(),
         CLEAN.replace("0.25\n", "0.25\r\n  \n").replace("0,0.75\n", "0,0.75\r"),
         "Weekly export,,,\n\nRows:,3\n" + CLEAN,
+        HEADER + ROWS.replace("\n", ",\n"),
+        HEADER.replace("\n", ",\n") + ROWS,
         "sep=|\n" + CLEAN.replace(",", "|"),
         CLEAN.replace("0.25", "25%").replace("0.75", "75 %").replace("-2", "−2"),
         CLEAN.replace(",no", ', "no"').replace("-2", "(2)"),

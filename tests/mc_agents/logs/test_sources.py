@@ -55,7 +55,13 @@ def test_columns_rows_and_streams():
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [(COLUMNS | {"reward": [1]}, "differ in length"), (np.zeros((2, 3)), "this ndarray"), ([], "no rows")],
+    [
+        (COLUMNS | {"reward": [1]}, "differ in length"),
+        (np.zeros((2, 3)), "this ndarray"),
+        (COLUMNS | {"reward": 1}, "one value for each row"),
+        (FRAME.assign(reward=pd.Timedelta("1s")), "is not a number"),
+        ([], "no rows"),
+    ],
 )
 def test_other_sources_are_refused(source, message):
     with pytest.raises(ValueError, match=message):
@@ -179,6 +185,14 @@ def test_written_numbers_read_back(rewards, form, decimal_comma):
     columns = {"reward": texts, "propensity": ["0.5"] * len(texts), "action": ["a"] * len(texts)}
     log = read_log({name: [text.translate(marks) for text in cells] for name, cells in columns.items()})
     assert log.rewards.tolist() == [float(text.replace(",", "")) for text in texts]
+
+
+def test_binned_observations_and_a_matrix_of_features():
+    log = read_log(COLUMNS | {"observation": pd.cut([1, 5, 9], [0, 5, 10]), "x": np.eye(3)}, features="x")
+    assert (log.observation_space, log.features.tolist()) == (
+        Labels(["(0, 5]", "(5, 10]"]),
+        np.eye(3).tolist(),
+    )
 
 
 def test_a_constant_propensity():
