@@ -110,16 +110,19 @@ def _result(matches: Any, match: int) -> tuple[int, int, float]:
 
 
 @inline
+def _lead(line: Line, agent: Learner, state: int, arm: int, other: int) -> tuple[float, float]:
+    """How far one arm is ahead of another, and how fast the other gains as the weight grows."""
+    (height, slope), (other_height, other_slope) = line(agent, state, arm), line(agent, state, other)
+    gain = other_slope - slope
+    return height - other_height - agent.V[state].weight * gain, gain
+
+
+@inline
 def _play(line: Line, agent: Learner, state: int, match: int) -> None:
     matches, weight = agent.Q[state], agent.V[state].weight
     left, left_ties, left_holds = _result(matches, 2 * match)
     right, right_ties, right_holds = _result(matches, 2 * match + 1)
-    (left_height, left_slope), (right_height, right_slope) = (
-        line(agent, state, left),
-        line(agent, state, right),
-    )
-    lead = (left_height + weight * left_slope) - (right_height + weight * right_slope)
-    gain = right_slope - left_slope
+    lead, gain = _lead(line, agent, state, left, right)
     holds = weight + lead / gain if (gain != 0) & (lead * gain >= 0) else _NEVER
     matches[match].winner = left if lead >= 0 else right
     matches[match].ties = left_ties * (lead >= 0) + right_ties * (lead <= 0)
@@ -149,12 +152,10 @@ def _tournament_winner(line: Line, agent: Learner, state: int, weight: float) ->
     if matches[1].ties == 1:
         return int(matches[1].winner)
 
-    height, slope = line(agent, state, matches[1].winner)
-    top, skip, match = height + weight * slope, integer(agent.rng, matches[1].ties), 1
+    skip, match = integer(agent.rng, matches[1].ties), 1
     while match < len(matches):
         left, ties, _ = _result(matches, 2 * match)
-        height, slope = line(agent, state, left)
-        ties *= height + weight * slope == top
+        ties *= _lead(line, agent, state, left, int(matches[match].winner))[0] == 0
         go_right = skip >= ties
         match, skip = 2 * match + go_right, skip - ties * go_right
     return match - len(matches)
