@@ -34,7 +34,8 @@ _TIME_FORMS = ((" ?UTC$", "Z"), (r" ([-+]\d\d:?\d\d)$", r"\1"), ("/", "-"))
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(?P<fraction>([.,][0-9]+)?([eE][-+][0-9]+)?)")
 # How a tuple, list or array of integers and booleans prints: "(13, 2, True)", "[13  2  1]".
 _PART = re.compile(r"-?[0-9]+|True|False")
-_SEQUENCE = re.compile(rf"[(\[] *(?:{_PART.pattern})(?:[, ]+(?:{_PART.pattern}))*,? *[)\]]")
+_PARTS = rf" *(?:{_PART.pattern})(?:[, ]+(?:{_PART.pattern}))*,? *"
+_SEQUENCE = re.compile(rf"\({_PARTS}\)|\[{_PARTS}\]")
 
 
 class Cells:

@@ -60,15 +60,19 @@ def suspects(unused: list[str], open_roles: Iterable[str]) -> dict[str, str]:
 
 
 def refuse_merged(log: Log, cells: Cells, roles: dict[str, str]) -> None:
-    """Refuse the log if one of the suspect columns shows an end in the middle of an episode."""
-    goes_on = np.ones(len(log), dtype=np.bool_)
-    goes_on[log.offsets[1:] - 1] = False
+    """Refuse the log if one of the suspect columns shows an end that the log lacks."""
+    goes_on, last_rows = np.ones(len(log), dtype=np.bool_), log.offsets[1:] - 1
+    goes_on[last_rows] = False
     for name, role in roles.items():
         ends = None
         with suppress(ValueError):  # the column holds something else after all
             ends = _ends(name, role, cells, log.input_rows, goes_on)
-        if ends is not None and (early := ends & goes_on[: len(ends)]).any():
-            _refuse(log, name, role, int(early.argmax()))
+        if ends is None:
+            continue
+        if (early := ends & goes_on[: len(ends)]).any():
+            _refuse(log, name, role, int(early.argmax()), "the next row is from another episode")
+        if role == "truncated" and (missed := ends[last_rows] & ~log.truncated).any():
+            _refuse(log, name, role, int(last_rows[missed.argmax()]), "the episode was cut short")
 
 
 def _ends(name: str, role: str, cells: Cells, rows: Indices, goes_on: Flags) -> Flags | None:
@@ -101,15 +105,14 @@ def _explains_endings(ids: Indices, changes: Flags, goes_on: Flags) -> bool:
     )
 
 
-def _refuse(log: Log, name: str, role: str, row: int) -> NoReturn:
+def _refuse(log: Log, name: str, role: str, row: int, finding: str) -> NoReturn:
     advice = _arguments({role: name})
     if role == "episode" and _named([name], _STEP, _FIRST):
         advice = "the column of ids as episode= (--episode) or of time-outs as truncated= (--truncated)"
     log.refuse(
         name,
         row,
-        f'this column suggests that the next row is from another episode. Pass {advice}, or {role}="" '
-        f'(--{role} "") to leave it unused',
+        f'this column suggests that {finding}. Pass {advice}, or {role}="" (--{role} "") to leave it unused',
     )
 
 

@@ -37,8 +37,9 @@ def test_advice_keeps_time_outs(start):
     assert log.truncated.sum() == 15
 
 
-def test_done_includes_time_outs():
-    log = read_as_advised(FRAME.assign(dones=IS_LAST, timeouts=IS_LAST & TIMES_OUT))
+@pytest.mark.parametrize("start", [{}, {"terminated": "dones"}, {"episode": "reward"}])
+def test_done_includes_time_outs(start):
+    log = read_as_advised(FRAME.assign(dones=IS_LAST, timeouts=IS_LAST & TIMES_OUT), **start)
     assert log.truncated.sum() == 15
 
 
