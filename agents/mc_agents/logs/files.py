@@ -61,7 +61,7 @@ class FileReader:
         suffix = Path(path.stem).suffix if path.suffix in _COMPRESSED else path.suffix
         try:
             return readers.get(suffix.lower(), self._csv)(path)
-        except (ValueError, OSError, LookupError, RecursionError, pa.ArrowException) as error:
+        except (ValueError, OSError, LookupError, RecursionError, csv.Error, pa.ArrowException) as error:
             cause = " ".join(str(error).split())[:500]
             if isinstance(error, UnicodeError) or "invalid UTF8" in cause:
                 cause = (
@@ -88,6 +88,22 @@ class FileReader:
         first = next((row for row, _ in rows[separator][position + 1 :]), header)
         if any(first) and not any(first[len(header) :] + header[len(first) :]):
             header = (header + [""] * len(first))[: len(first)]
+        source: Any = path
+        if re.search(f'{re.escape(separator)} "[^"\r\n{separator}]', start):
+            source = self._without_spaces_before_quotes(path, separator)
+        table = self._rows(path, source, header, separator, lines)
+        table.skipped["lines above the header"] = position
+        return table
+
+    def _without_spaces_before_quotes(self, path: Path, separator: str) -> io.BytesIO:
+        """Arrow takes a quote for one only at the very start of a field."""
+        tight = io.StringIO()
+        with self._text(path) as text:
+            rows = csv.reader(text, delimiter=separator, skipinitialspace=True)
+            csv.writer(tight, delimiter=separator).writerows(rows)
+        return io.BytesIO(tight.getvalue().encode(self.encoding))
+
+    def _rows(self, path: Path, source: Any, header: list[str], separator: str, lines: int) -> Table:
         ragged = []
 
         def on_ragged_row(row: Any) -> str:
@@ -100,7 +116,7 @@ class FileReader:
         tables: list[Table] = []
         try:
             for batch in pa.csv.open_csv(
-                path,
+                source,
                 pa.csv.ReadOptions(
                     use_threads=False,
                     block_size=_CSV_BYTES,
@@ -114,7 +130,7 @@ class FileReader:
                 pa.csv.ConvertOptions(column_types=dict.fromkeys(keys, WRITTEN)),
             ):
                 _refuse_swallowed_rows(batch, header, separator, sum(table.n_rows for table in tables))
-                tables.append(self._untyped(header, pa.table(batch).columns, 0 if tables else position))
+                tables.append(self._untyped(header, pa.table(batch).columns))
         except pa.ArrowInvalid as error:
             if ragged:
                 raise ValueError(self._ragged_line(path, ragged[0])) from None
@@ -198,7 +214,7 @@ class FileReader:
                 raise ValueError(f"A row of data stands above the header: {row}.")
         return position
 
-    def _untyped(self, header: Sequence[str], columns: Sequence[Any], title_lines: int) -> Table:
+    def _untyped(self, header: Sequence[str], columns: Sequence[Any], title_lines: int = 0) -> Table:
         table = table_of(header, columns.__getitem__, self.wanted, has_types=False)
         table.skipped["lines above the header"] = title_lines
         return table

@@ -224,6 +224,11 @@ def test_a_damaged_minari_folder(tmp_path):
         ope.read_minari(tmp_path)
 
 
+def test_a_space_may_stand_before_a_quote(read):
+    log = read('\ufeff"action", "reward", "propensity"\n"a", 1, 1\n "b, c", "0", 1\n')
+    assert (log.action_space, log.rewards.tolist()) == (Labels(["a", "b, c"]), [1, 0])
+
+
 def test_an_apostrophe_is_no_quote(read):
     log = read(HEADER + "a,'s-Hertogenbosch,1,1\n" + ROWS + "a,Kids',1,1\n")
     assert (len(log), log.action_space) == (5, Labels(["'s-Hertogenbosch", "Kids'", "no", "yes"]))
