@@ -77,11 +77,12 @@ class Model:
     @cached_property
     def decision_states(self) -> NDArray[np.int64]:
         """In order, the states in which some episode can call for an action."""
-        from gym_mc.graph import search  # loads SciPy
+        from gym_mc.graph import breadth_first  # loads SciPy
 
-        goes_on = ~self.terminated if self.legal is None else ~self.terminated & self.legal.flat[self.pair]
-        edges = self.pair[goes_on] // self.n_actions, self.next_state[goes_on]
-        return read_only(np.flatnonzero(search(self.initial > 0, *edges) >= 0))
+        is_cut = self.terminated if self.legal is None else self.terminated | ~self.legal.flat[self.pair]
+        edges = self.offsets[:: self.n_actions], self.next_state, is_cut
+        reached = breadth_first(np.flatnonzero(self.initial), *edges)
+        return read_only(np.flatnonzero(np.bincount(reached)))
 
     @classmethod
     def from_table(cls, P: Any, initial_state_distrib: ArrayLike) -> Self:

@@ -50,7 +50,7 @@ def evaluate(env: Env | str, policy: Any, gamma: float = 1.0, *, use_action_mask
 def _problem(env: Env | str, gamma: float, use_action_mask: bool) -> BanditProblem | TabularProblem:
     gamma = checked_gamma(gamma)
     env = gym.make(env) if isinstance(env, str) else env
-    known = recognise(env, through_recorders=True, **({"use_action_mask": True} if use_action_mask else {}))
+    known = recognise(env, through_recorders=True, use_action_mask=use_action_mask)
     if isinstance(known.env, KArmedBanditEnv):
         spaces = table_indexers(env.observation_space, env.action_space)
         return BanditProblem(known.env, spaces, known.time_limit, gamma)

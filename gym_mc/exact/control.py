@@ -18,21 +18,24 @@ from gym_mc.exact.linear import MAX_EXPECTED_STEPS, TIE, TINY, expected_sums, ne
 from gym_mc.exact.process import STOP, Process
 from gym_mc.exact.solution import NeverEnds
 from gym_mc.exact.views import Views
+from gym_mc.graph import COMPILED_FROM
 from gym_mc.spaces import Flags, Floats, Indices
 
-# A model with fewer states is solved in less time than it takes to load compiled code.
-COMPILED_FROM = 900
 # Steps towards a time limit, and those steps times the number of transitions: some seconds of either.
 MAX_BACKUPS = 1_000_000
 MAX_BACKUP_WORK = 10_000_000_000
 _MAX_GREEDY_STEPS = 12
 
 
-def optimal_policy(process: Process, gamma: float) -> tuple[Indices, Floats]:
-    """The best action in each state, and its value: minus infinity where every policy may lose for ever."""
+def optimal_policy(process: Process, gamma: float, guess: Indices | None = None) -> tuple[Indices, Floats]:
+    """The best action in each state, and its value: minus infinity where every policy may lose for ever.
+
+    With gamma < 1, `guess` is a policy to start from.
+    """
     legal, nowhere = process.legal, np.zeros(process.n_states, dtype=bool)
     if gamma < 1:
-        actions, worth = _Iteration(process, gamma, legal, nowhere).run(_hopeful_policy(process, gamma))
+        actions = _hopeful_policy(process, gamma) if guess is None else guess
+        actions, worth = _Iteration(process, gamma, legal, nowhere).run(actions)
         return actions, worth[:, 0]
 
     # Circling for ever without reward is worth 0, and may be best. It takes part as an action, STOP.

@@ -1,7 +1,9 @@
 """A model's decision states as sparse matrices."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -82,7 +84,8 @@ class Process:
         return search(is_goal, next_states[usable], pairs[usable] // self.n_actions)
 
 
-_processes: WeakKeyDictionary[Model, dict[bool, Process]] = WeakKeyDictionary()
+_built: WeakKeyDictionary[Model, dict[tuple[str, bool], Any]] = WeakKeyDictionary()
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,16 +106,23 @@ class Decisions:
 
     @cached_property
     def views(self) -> Views:
-        legal = self.model.legal
-        return Views.of(self.model.observation[self.states], None if legal is None else legal[self.states])
+        return self._once(self._new_views)
 
     @property
     def process(self) -> Process:
-        """It is built once for each model."""
-        built = _processes.setdefault(self.model, {})
-        if self.cheating not in built:
-            built[self.cheating] = self._new_process()
-        return built[self.cheating]
+        return self._once(self._new_process)
+
+    def _once(self, build: Callable[[], Part]) -> Part:
+        """A learning curve evaluates many policies in one model, so keep what is built for it."""
+        built, key = _built.setdefault(self.model, {}), (build.__name__, self.cheating)
+        if key not in built:
+            built[key] = build()
+        part: Part = built[key]
+        return part
+
+    def _new_views(self) -> Views:
+        legal = self.model.legal
+        return Views.of(self.model.observation[self.states], None if legal is None else legal[self.states])
 
     def _new_process(self) -> Process:
         model, states = self.model, self.states

@@ -11,9 +11,10 @@ from gym_mc.exact.control import best_within, optimal_policy
 from gym_mc.exact.look_alikes import best_on_views
 from gym_mc.exact.process import Decisions, Process
 from gym_mc.exact.solution import NeverEnds, Solution
+from gym_mc.graph import COMPILED_FROM
 from gym_mc.model import Model
 from gym_mc.policies import policy_table
-from gym_mc.spaces import Floats, Indexer
+from gym_mc.spaces import Flags, Floats, Indexer, Indices
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class TabularProblem:
     def solve(self) -> "TabularSolution":
         decisions = Decisions(self.model)
         views = decisions.views
-        actions, values = optimal_policy(decisions.process, self.gamma)
+        actions, values = self.optimum(decisions)
         chosen = np.empty(len(views), dtype=np.int64)
         chosen[views.of_state] = actions
         if views.hide_states and not np.array_equal(chosen[views.of_state], actions):
@@ -36,6 +37,14 @@ class TabularProblem:
         greedy = np.zeros((len(views), self.model.n_actions))
         greedy[np.arange(len(views)), chosen] = 1.0
         return TabularSolution(self, decisions, greedy, values)
+
+    def optimum(self, decisions: Decisions) -> tuple[Indices, Floats]:
+        """The best action and the value of each state, for a player who can tell all states apart."""
+        if self.gamma < 1 and self.model.n_states >= COMPILED_FROM:
+            from gym_mc.exact.discounted import discounted_optimum  # loads Numba
+
+            return discounted_optimum(decisions, self.gamma)
+        return optimal_policy(decisions.process, self.gamma)
 
     def evaluate(self, policy: Any) -> "TabularSolution":
         def table(decisions: Decisions) -> Floats:
@@ -79,8 +88,8 @@ class TabularSolution(Solution):
             return self._bound_in_time[0]
         if not self._views.hide_states:
             return self.best_return
-        process = Decisions(self._problem.model).process
-        return process.from_start(optimal_policy(process, self.gamma)[1])
+        decisions = Decisions(self._problem.model)
+        return decisions.from_start(self._problem.optimum(decisions)[1])
 
     @cached_property
     def _bound_in_time(self) -> tuple[float, bool]:
@@ -106,7 +115,7 @@ class TabularSolution(Solution):
         process = self._decisions.process
         return self._by_row(process.backup(self._values, self.gamma), process.legal)
 
-    def _by_row(self, table: Floats, legal: Any) -> Floats:
+    def _by_row(self, table: Floats, legal: Flags) -> Floats:
         """A table over states as one over observations and ambiguous views, averaged over legal visits."""
         views, n_observations = self._views, self._observations.size
         seen, ambiguous = views.observation, views.ambiguous

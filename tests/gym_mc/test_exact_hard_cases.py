@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gym_mc import FiniteMDPEnv, exact
-from gym_mc.exact import control
+from gym_mc.exact import control, tabular
 from gym_mc.exact.tabular import TabularProblem
 from gym_mc.model import Model
 from gym_mc.spaces import table_indexers
@@ -51,7 +51,6 @@ def test_a_pit_blurs_nothing_in_a_large_graph(gamma):
         [[*((0.3, to, pay, False) for to in tos), (0.1, 0, pay, True)] for tos, pay in zip(*row, strict=True)]
         for row in rows
     ]
-    states = np.arange(100)
     found = []
     for pit in (-1e3, -1e30):
         env = FiniteMDPEnv([*([*row, go(n)] for row in graph), [end(pit)] * 3], np.arange(n + 1) == 0)
@@ -140,6 +139,20 @@ def test_evaluate_keeps_a_policy_to_legal_actions_if_it_takes_any():
     assert (cheat.mean_return, cheat.best_return) == (40, 4)
 
 
+def test_taxis_mask_is_obeyed_only_on_request():
+    taxi = gym.make("Taxi-v4")
+    assert exact.solve(taxi, use_action_mask=True).mean_return == pytest.approx(7.93)
+    masks = np.array([taxi.unwrapped.action_mask(state) for state in range(500)])
+    by_hand = exact.evaluate(taxi, masks / masks.sum(axis=1, keepdims=True)).mean_return
+    assert exact.evaluate(taxi, "uniform", use_action_mask=True).mean_return == pytest.approx(by_hand)
+    assert exact.evaluate(taxi, "uniform").mean_return < by_hand - 500
+
+
+def test_an_environment_with_no_table_is_refused_with_its_reason():
+    with pytest.raises(exact.UnknownEnvironment, match="shoe"):
+        exact.solve(gym.make("BlackjackCasino-v0", decks=2))
+
+
 def test_look_alikes_get_one_action():
     table = [[end(1), end(0)], [end(0), end(3)]]
     for limit in (None, 5):
@@ -225,5 +238,6 @@ def check_against_brute_force(seed, gamma):
 @given(st.integers(0, 2**32), st.sampled_from([0.9, 1.0, 1.0]), st.booleans())
 def test_solve_agrees_with_trying_every_policy_on_views(seed, gamma, compiled):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(control, "COMPILED_FROM", 0 if compiled else 100)
+        for module in (control, tabular):
+            patch.setattr(module, "COMPILED_FROM", 0 if compiled else 100)
         check_against_brute_force(seed, gamma)
