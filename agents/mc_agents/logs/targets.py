@@ -115,6 +115,8 @@ def lookup(table: Floats, indices: Indices) -> Floats:
 
 def target_for(log: Log, policy: Any) -> Target:
     """Apply any of the targets that `evaluate` takes to a log."""
+    if isinstance(policy, Target):
+        return policy
     if policy is None:
         if log.target_probabilities is None:
             raise ValueError("There is no target: give a policy, or a log with target probabilities.")

@@ -98,8 +98,9 @@ def betting_interval(data: WeightedLog, bounds: Interval, cut_short: Flags, risk
     Whatever the log lacks, be it actions never taken or the rest of an episode cut short, counts as the
     lowest return for the lower end and as the highest for the upper end. So lighter weights are always safe.
     """
-    (low, high), data, n = bounds, data.lightest, data.log.n_episodes
+    (low, high), n = bounds, data.log.n_episodes
     excess = max(data.mean_discounted_weight, 1.0)
+    data = data.lightest
     return (
         low + _lower_bound(_gains(data, 1.0, low, cut_short), n, risk) / excess,
         high - _lower_bound(_gains(data, -1.0, -high, cut_short), n, risk) / excess,

@@ -17,6 +17,9 @@ from mc_agents.ope.weights import WeightSums
 
 # How far from the value the most heavily weighted decisions may earn on average, in standard deviations.
 REACH = 3
+# The approximation errs both ways, and choosing between estimators adds to that. This margin keeps the
+# share of intervals that hold the truth above the stated level.
+_MARGIN = 1.06
 # Weights have a long tail if the largest makes up more than this share of their sum of squares.
 _LONG_TAIL = 0.05
 # An interval this much narrower than another is hardly so by luck.
@@ -58,7 +61,8 @@ def unseen_by(weights: WeightSums, n: int, room: Interval, deviation: float, gap
 
 def score_interval(estimate: Moments, unseen: Unseen, confidence: float) -> Interval:
     """Each end is at the distance d that solves d² = z²·(variance + growth·d), and then beyond the gap."""
-    z, (value, variance, third_moment, rounding) = NormalDist().inv_cdf((1 + confidence) / 2), estimate
+    value, variance, third_moment, rounding = estimate
+    z = _MARGIN * NormalDist().inv_cdf((1 + confidence) / 2)
     ends = []
     for sign, jump, gap in zip((-1, 1), unseen.jumps, unseen.gaps, strict=True):
         growth = (sign * third_moment + jump**3) / (variance + jump**2 or 1.0)

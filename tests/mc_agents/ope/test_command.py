@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -65,5 +66,28 @@ def test_an_agent_may_explore(run, tmp_path):
 
 
 def test_a_minari_folder_takes_no_columns(tmp_path):
+    (tmp_path / "metadata.json").write_text("{}")
     with pytest.raises(ValueError, match="--reward names a column"):
-        ope(tmp_path, reward="click")
+        ope([tmp_path], reward="click")
+
+
+@pytest.mark.parametrize(
+    ("baseline", "value"), [("logged", 5 / 6 - 2 / 3), ("uniform", 5 / 6 - 2 / 3), ("new", 0)]
+)
+def test_a_baseline_makes_it_a_comparison(run, baseline, value):
+    arguments = "--target", "new", "--baseline", baseline
+    assert json.loads(run(*arguments, "--json"))["value"] == pytest.approx(value)
+    assert "The comparison cannot be trusted" in run(*arguments)
+
+
+def test_a_saved_baseline_and_a_regressor(run, tmp_path):
+    rng = np.random.default_rng(0)
+    arms, spend = rng.integers(2, size=400), rng.normal(size=400)
+    rows = "".join(f"{arm},{10 * x + arm},0.5,{x}\n" for arm, x in zip(arms, spend, strict=True))
+    (tmp_path / "log.csv").write_text("arm,[b]Click,p,spend\n" + rows)
+    agent = mc_agents.UCB1(n_arms=2)
+    agent.update([0, 1], [0.0, 1.0])
+    agent.save(tmp_path / "agent")
+    model = "--feature", "spend", "--regressor", "sklearn.linear_model:LinearRegression"
+    answer = json.loads(run("--baseline", str(tmp_path / "agent"), *model, "--json"))
+    assert answer["value"] == pytest.approx(-0.5) and answer["estimator"] == "doubly_robust"

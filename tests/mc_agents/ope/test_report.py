@@ -29,6 +29,14 @@ def test_lower_bound_on_constant_samples_is_the_binomial_one():
     assert lower_bound(np.zeros(50), 0.025) == 0
 
 
+@pytest.mark.parametrize("shape", [0.6, 1.5, 30])
+def test_a_summary_of_many_samples_gives_nearly_their_bound_and_never_more(shape, monkeypatch):
+    samples = np.random.default_rng(0).pareto(shape, 100_000)
+    summarised = lower_bound(samples, 0.025)
+    monkeypatch.setattr("mc_agents.ope.betting._MOST_EXACT_SAMPLES", len(samples))
+    assert 0.999 <= summarised / lower_bound(samples, 0.025) <= 1 + 1e-6
+
+
 def test_lower_bound_keeps_its_risk_on_coin_flips():
     heads = np.arange(61)
     bounds = np.array([lower_bound((np.arange(60) < count) * 1.0, 0.025) for count in heads])
@@ -55,6 +63,13 @@ def test_coverage(problem, episodes):
     }[problem]
     reports = [ope.evaluate(simulate(seed), target) for seed in range(100)]
     assert sum(holds(report, truth) for report in reports) >= 93
+    assert (
+        sum(
+            np.ptp([*report.assumption_free_interval, truth]) == np.ptp(report.assumption_free_interval)
+            for report in reports
+        )
+        >= 95
+    )
     finite = 5 if (problem, episodes) == ("clicks", 100) else 25  # so few rows mostly lack an action
     assert sum(report.interval != UNBOUNDED for report in reports) >= finite
 
@@ -65,7 +80,8 @@ def test_a_fixed_logging_policy_gives_nearly_the_normal_width():
     report = ope.evaluate(log, "uniform")
     standard_error = math.sqrt((0.01 * RATES / SKEWED).sum() / len(log))
     assert report.trustworthy and holds(report, RATES.mean())
-    assert np.ptp(report.interval) < 1.6 * 2 * 1.96 * standard_error
+    assert np.ptp(report.interval) < 1.15 * 2 * 1.96 * standard_error
+    assert report.assumption in report.verdict and "assumption-free" in str(report)
 
 
 def test_a_given_largest_weight_narrows_the_interval():
@@ -84,7 +100,7 @@ def test_no_clicks_do_not_prove_a_rate_of_zero():
     assert report.interval == UNBOUNDED
     assert "Every return is 0" in report.verdict and "give return bounds" in report.verdict
     bounded = ope.evaluate(log, "uniform", return_bounds=(0, 1))
-    assert bounded.interval == pytest.approx((0, 1.96**2 / 200), abs=1e-5)
+    assert bounded.interval[0] == 0 and 3.7 / 200 < bounded.interval[1] < 4.5 / 200
     assert bounded.assumption_free_interval == pytest.approx((0, 1 - 0.025 ** (1 / 200)), abs=1e-6)
 
 
@@ -204,3 +220,70 @@ def test_the_report_says_what_it_took_for_granted(policy, name):
 def test_a_function_that_needs_observations_is_told_that_there_are_none():
     with pytest.raises(ValueError, match=r"no observations.*observation="):
         ope.evaluate(ope.Log([0, 1], [0, 1], [0.5, 0.5]), lambda hand: int(hand[0] < 20))
+
+
+def test_a_rounded_constant_propensity():
+    rows = np.arange(100_000)
+    report = ope.evaluate(ope.Log(rows % 46, rows < 500, 0.0217), "uniform")
+    assert report.trustworthy and report.value == pytest.approx(0.005)
+    assert report.interval == pytest.approx((0.005 - 0.00045, 0.005 + 0.00045), abs=5e-5)
+    assert report.assumption_free_interval[0] < 0.0046 < 0.0054 < report.assumption_free_interval[1]
+
+
+@pytest.mark.parametrize("as_column", [False, True])
+@pytest.mark.parametrize("logger", [[1 / 3] * 3, [0.9911, 0.0034, 0.0055], [1 / 34] * 34], ids=len)
+def test_propensities_rounded_to_three_decimals(logger, as_column):
+    rng, logger, means = np.random.default_rng(0), np.array(logger), np.linspace(0, 10, len(logger))
+    covered = np.zeros(2)
+    for _ in range(40):
+        actions = rng.choice(len(logger), 30_000, p=logger)
+        # Noise in the column hides the policy from the model, which would otherwise undo the rounding.
+        column = rng.uniform(0.99, 1.01, 30_000) / len(logger)
+        log = ope.Log(
+            actions, rng.normal(means[actions]), logger.round(3)[actions], target_probabilities=column
+        )
+        report = ope.evaluate(log, None if as_column else "uniform")
+        assert report.trustworthy
+        covered += [low <= 5 <= high for low, high in (report.interval, report.assumption_free_interval)]
+    assert covered.min() >= 36
+
+
+def test_a_target_that_was_read_from_the_logs_own_frequencies():
+    rng = np.random.default_rng(0)
+    log = ope.Log(rng.integers(34, size=10_000), rng.random(10_000) < 0.005, 1 / 34)
+    report = ope.evaluate(log, np.bincount(log.actions) / len(log))
+    for low, high in (report.interval, report.assumption_free_interval):
+        assert low < report.value - 0.001 and report.value + 0.001 < high
+
+
+def test_an_interval_is_not_stretched_to_reach_a_poor_estimate():
+    rng = np.random.default_rng(1)
+    actions = rng.random(2000) < 0.2
+    report = ope.evaluate(
+        ope.Log(actions * 1, rng.normal(1000, 1, 2000), np.where(actions, 0.2, 0.8)), [0, 1]
+    )
+    assert abs(report["ordinary"].value - 1000) > 1 and holds(report, 1000)
+    assert report["ordinary"].interval == report.interval and np.ptp(report.interval) < 0.3
+
+
+def test_coverage_where_the_logger_used_a_context_that_the_log_lacks():
+    rng, reports = np.random.default_rng(0), []
+    for _ in range(200):
+        context = rng.normal(size=2000)
+        chances = 1 / (1 + np.exp(-2 * context))
+        actions = rng.random(2000) < chances
+        clicks = rng.random(2000) < np.where(actions == (context > 0), 0.02, 0.1)
+        reports.append(
+            ope.evaluate(ope.Log(actions * 1, clicks, np.where(actions, chances, 1 - chances)), "uniform")
+        )
+    assert np.mean([holds(report, 0.06) for report in reports]) >= 0.93
+    assert np.median([np.ptp(report.interval) for report in reports]) < 0.08
+
+
+def test_coverage_where_the_weights_have_infinite_variance():
+    stay, leave = [(0.9, 0, 1.0, False), (0.1, 0, 0.0, True)], [(0.5, 0, 0.0, False), (0.5, 0, -1.0, True)]
+    env = FiniteMDPEnv({0: {0: stay, 1: leave}}, [1.0])
+    truth = exact.evaluate(env, [0.8, 0.2]).mean_return
+    reports = [ope.evaluate(ope.collect(env, "uniform", 3000, seed=seed), [0.8, 0.2]) for seed in range(100)]
+    assert sum(holds(report, truth) for report in reports) >= 93
+    assert sum(report.trustworthy for report in reports) >= 50
