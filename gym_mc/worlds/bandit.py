@@ -11,7 +11,7 @@ from gym_mc.random import Rng, normal, uniform
 from gym_mc.worlds.base import Dynamics, World
 
 # No normal draw is this many standard deviations out.
-_WIDEST_DRAW = 40
+WIDEST_DRAW = 40
 
 
 class BanditSampler(NamedTuple):
@@ -63,7 +63,7 @@ BANDIT = Dynamics(_reset, _step, _observe)
 
 
 def bandit_world(arms: BanditSampler) -> World:
-    reach = _WIDEST_DRAW * (arms.sigma + arms.drift)
+    reach = WIDEST_DRAW * (arms.sigma + arms.drift)
     rewards = (0, 1) if arms.bernoulli else (arms.means.min() - reach, arms.means.max() + reach)
     can_resume = partial(_is_within, arms.horizon)
     return World(BANDIT, arms, np.zeros(1, np.int64), rewards, can_resume, has_memory=arms.drift > 0)

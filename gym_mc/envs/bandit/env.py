@@ -27,6 +27,13 @@ REWARD_FAMILIES = ("gaussian", "bernoulli")
 _OBSERVATIONS = indexer_for(spaces.Discrete(1))
 
 
+def arm_generator(arm_seed: int | None) -> np.random.Generator:
+    """A stream of its own for drawing arms. Otherwise `reset(seed=arm_seed)` would replay them as noise."""
+    if arm_seed is not None and not (isinstance(arm_seed, int | np.integer) and arm_seed >= 0):
+        raise ValueError(f"arm_seed must be an integer from 0 up, or None, not {arm_seed!r}.")
+    return np.random.default_rng(arm_seed).spawn(1)[0]
+
+
 def draw_means(rng: np.random.Generator, rewards: str, shape: int | tuple[int, ...]) -> NDArray[np.float64]:
     """Random arms: N(0, 1) for `"gaussian"` rewards, U(0, 1) for `"bernoulli"`."""
     checked_choice("rewards", rewards, REWARD_FAMILIES)
@@ -81,11 +88,7 @@ class KArmedBanditEnv(WorldEnv):
         self.render_mode = checked_choice("render_mode", render_mode, (None, *self.metadata["render_modes"]))
         self.rewards, self.sigma, self.drift, self.horizon = rewards, sigma, drift, horizon
         if means is None:
-            if arm_seed is not None and not (isinstance(arm_seed, int | np.integer) and arm_seed >= 0):
-                raise ValueError(f"arm_seed must be an integer from 0 up, or None, not {arm_seed!r}.")
-            # A stream of its own: otherwise reset(seed=arm_seed) would replay the means as noise.
-            rng = np.random.default_rng(arm_seed).spawn(1)[0]
-            means = draw_means(rng, rewards, whole_number("k", k, 1, MAX_ARMS))
+            means = draw_means(arm_generator(arm_seed), rewards, whole_number("k", k, 1, MAX_ARMS))
         self._means = _checked_means(means, rewards).copy()
         self._first_means = self._means.copy()
         self.check_settings()
