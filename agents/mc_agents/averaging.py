@@ -1,5 +1,6 @@
 """Standard errors, for the agents that can have them."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,10 @@ from numpy.typing import NDArray
 from gym_mc.spaces import Floats
 from mc_agents.agent import Agent
 from mc_agents.engine.kernels import greedy_actions
-from mc_agents.rules.estimates import has_spread, range_of_returns, standard_error
+from mc_agents.rules.estimates import MIN_SAMPLES, has_spread, range_of_returns, standard_error
+
+# An action whose recent returns were unlucky is left alone, so an estimate that forgets spends longer too low.
+_NEGLECT = 1.5
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -34,6 +38,27 @@ class AveragingAgent(Agent):
         return [self._state.observations.element(state) for state in states[undecided].tolist()]
 
     def _errors(self, cells: NDArray[Any]) -> Floats:
+        """The standard errors of these cells, with all that the agent's way of sampling adds."""
+        errors = self._sampling_errors(cells)
+        if getattr(self, "step_size", None) is not None:
+            errors = errors * _NEGLECT
+        return errors if self.rules.after_episode is None else errors * self._control_widening()
+
+    def _sampling_errors(self, cells: NDArray[Any]) -> Floats:
         # Only equal returns need the pass over the whole table.
         equal = (cells["count"] > 0) & ~has_spread(cells)
         return standard_error(cells, range_of_returns(self._state.Q) if equal.any() else np.inf)
+
+    def _control_widening(self) -> float:
+        """A return is off by whatever was lost at each later choice, made while the policy was worse.
+
+        A choice is seldom wrong by much more than its standard error, so allow that much for each. The loss
+        has no bound if episodes keep passing actions that have hardly been tried.
+        """
+        Q = self._state.Q
+        later_choices = max(self.num_timesteps / max(self.num_episodes, 1) - 1, 0)
+        visits = Q["count"].sum(axis=1)
+        hardly_tried = ((Q["count"] < MIN_SAMPLES) & ~Q["blocked"]).any(axis=1)
+        if later_choices * visits[hardly_tried].sum() > visits.sum():
+            return np.inf
+        return math.hypot(1, later_choices)

@@ -46,7 +46,7 @@ class PredictionAgent(GivenPolicyAgent):
         state.Q["value"] = state.V["value"] = self.initial_value
 
     def _errors(self, cells: NDArray[Any]) -> Floats:
-        errors, Q = super()._errors(cells), self._state.Q
+        errors, Q = self._sampling_errors(cells), self._state.Q
         if not self._state.V["tracing"][0]:
             return errors
         values = np.append(Q["value"][Q["count"] > 0], self.initial_value)

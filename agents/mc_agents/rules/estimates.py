@@ -6,7 +6,7 @@ w = 1/n. The sandwich estimator of its variance is Σ w²·(G - Q)², and a cell
     sum_squared_weights    Σ w², which is 1 over the effective sample size
     sum_weighted_errors    Σ w²·(G - Q)
     sum_squared_errors     Σ w²·(G - Q)²
-    largest_influence      max w·|G - Q|, how far one return has moved the estimate
+    largest_error          the largest |G - Q|, which fades far more slowly than the weights
 """
 
 from typing import Any
@@ -23,7 +23,7 @@ ERROR_SUMS = (
     ("sum_squared_weights", "f8"),
     ("sum_weighted_errors", "f8"),
     ("sum_squared_errors", "f8"),
-    ("largest_influence", "f8"),
+    ("largest_error", "f8"),
 )
 CELL = (*PLAIN_CELL, *ERROR_SUMS)
 
@@ -48,7 +48,8 @@ def move_toward(cell: Cell, target: float, share: float) -> None:
     """`step_toward`, keeping up the sums: the target gets weight `share`, and the others shrink to suit."""
     # The initial value counts as a return, so that whatever weight it keeps shows in the error.
     squared_weights = cell.sum_squared_weights if cell.count > 0 else 1.0
-    shift, decay = share * (target - cell.value), 1 - share
+    error, decay = target - cell.value, 1 - share
+    shift = share * error
     step_toward(cell, target, share)
 
     # Measure the old errors from the new Q, as in Welford's algorithm, and add the target's w·(G - Q).
@@ -58,7 +59,7 @@ def move_toward(cell: Cell, target: float, share: float) -> None:
     cell.sum_squared_weights = decay**2 * squared_weights + share**2
     cell.sum_weighted_errors = decay**2 * errors + share * influence
     cell.sum_squared_errors = decay**2 * squared_errors + influence**2
-    cell.largest_influence = decay * max(cell.largest_influence, abs(shift))
+    cell.largest_error = max((1 - share / 16) * cell.largest_error, decay * abs(error))
 
 
 @inline
@@ -88,12 +89,9 @@ def has_spread(cells: NDArray[Any]) -> NDArray[np.bool_]:
 
 def range_of_returns(table: NDArray[Any]) -> float:
     """How far a return may lie from an estimate, going by a whole table. Infinite if few have varied."""
-    tried = table[table["count"] > 0]
-    varied = tried[has_spread(tried)]
-    if len(varied) < _ENOUGH_PEERS:
+    if np.count_nonzero(has_spread(table)) < _ENOUGH_PEERS:
         return np.inf
-    deviations = np.sqrt(varied["sum_squared_errors"] / varied["sum_squared_weights"])
-    return float(np.ptp(tried["value"]) + 2 * deviations.max())
+    return float(np.ptp(table["value"][table["count"] > 0]) + table["largest_error"].max())
 
 
 def standard_error(cells: NDArray[Any], return_range: float = np.inf) -> NDArray[np.float64]:
@@ -106,6 +104,6 @@ def standard_error(cells: NDArray[Any], return_range: float = np.inf) -> NDArray
     n = effective_sample_size(cells)
     enough = n > MIN_SAMPLES - 1e-6
     n = np.where(enough, n, MIN_SAMPLES)
-    extreme = np.where(has_spread(cells), cells["largest_influence"], return_range / n)
+    extreme = np.where(has_spread(cells), cells["largest_error"], return_range) / n
     squared = np.maximum(cells["sum_squared_errors"], 0) * n / (n - 1) + 2 * extreme**2
     return np.sqrt(np.where(enough, squared, np.inf))

@@ -88,8 +88,6 @@ def widening(cells: NDArray[Any], unbounded: bool) -> NDArray[np.float64]:
     mean = np.where(cells["ratios"] > 0, total / n, 1.0)
     short = 1 - mean > 4 * np.sqrt(np.maximum(squares / n - mean**2, 0) / n) + _ROUNDING
     effective = total * (total / np.maximum(squares, 1e-300))
-    few = effective < (500 if unbounded else 5)
-    if unbounded:
-        few |= cells["largest_influence"] ** 2 > 0.01 * cells["sum_squared_errors"]
+    few = effective < (np.maximum(500, n / 4) if unbounded else 5)
     unequal = effective < 0.9 * np.minimum(cells["count"], cells["ratios"])
     return np.where(short | (few & unequal), np.inf, np.clip(mean, 1e-9, 1) ** -2)
