@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.model import SUM_TOLERANCE
 from gym_mc.policies import deterministic_action
-from gym_mc.spaces import Floats, indexer_for
+from gym_mc.spaces import Floats, Indices, indexer_for
 from mc_agents.logs.categories import categorise, distinct, plain
 from mc_agents.logs.log import Log
 
@@ -33,6 +34,17 @@ class PerRow:
     actions: Sequence[Hashable] | None = None
 
 
+_states: WeakKeyDictionary[Log, tuple[Indices, Indices]] = WeakKeyDictionary()
+
+
+def logged_states(log: Log) -> tuple[Indices, Indices]:
+    """The codes of the logged observations, and each row's position among them, found once for each log."""
+    if log not in _states:
+        codes = log.observations
+        _states[log] = distinct(codes) if log.has_observations else (codes[:1], codes)
+    return _states[log]
+
+
 def is_per_row(log: Log, array: NDArray[Any]) -> bool:
     """Whether a matrix has a row for each logged row, not for each observation. If in doubt, it raises."""
     if array.ndim != 2 or len(array) == 1:
@@ -43,7 +55,7 @@ def is_per_row(log: Log, array: NDArray[Any]) -> bool:
         return fits_rows and len(array) != observations.size
     if not log.has_observations:
         return True
-    seen = observations.elements(distinct(log.observations)[0]).tolist()
+    seen = observations.elements(logged_states(log)[0]).tolist()
     if not all(type(each) is int and 0 <= each < len(array) for each in seen):
         return fits_rows
     rows_used = max(seen) + 1

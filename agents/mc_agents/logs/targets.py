@@ -15,7 +15,14 @@ from gym_mc.spaces import MAX_TABLE_CELLS, Floats, Indices, Labels, indexer_for
 from mc_agents.logs.categories import distinct, plain
 from mc_agents.logs.columns import Origin, numbers
 from mc_agents.logs.log import NARROW_SPACES, Log
-from mc_agents.logs.per_row import PerRow, answers_to_features, checked_rows, in_log_order, is_per_row
+from mc_agents.logs.per_row import (
+    PerRow,
+    answers_to_features,
+    checked_rows,
+    in_log_order,
+    is_per_row,
+    logged_states,
+)
 
 
 class Pairs(NamedTuple):
@@ -57,7 +64,7 @@ class Target:
     def probabilities(self, rows: slice = slice(None)) -> Floats:
         """The probability of each row's action."""
         if self.rows is None:
-            return lookup(self._by_pair, self.pairs.of_rows[rows])
+            return self._by_pair.take(self.pairs.of_rows[rows])
         given = self.rows[rows]
         return given if given.ndim == 1 else given[np.arange(len(given)), self.log.actions[rows]]
 
@@ -72,7 +79,7 @@ class Target:
         by_row, by_pair = self.probabilities(), np.empty(len(self.pairs.state))
         by_pair[self.pairs.of_rows] = by_row
         # A deterministic policy can match the logged action everywhere without being fixed by the pair.
-        is_fixed = np.array_equal(lookup(by_pair, self.pairs.of_rows), by_row)
+        is_fixed = np.array_equal(by_pair.take(self.pairs.of_rows), by_row)
         return (
             by_pair
             if is_fixed and np.bincount(self.pairs.state, by_pair).max() <= 1 + SUM_TOLERANCE
@@ -85,11 +92,10 @@ class Target:
         assert self.table is not None
         return np.broadcast_to(self.table, (len(self.states[0]), self.table.shape[1]))
 
-    @cached_property
+    @property
     def states(self) -> tuple[Indices, Indices]:
         """The codes of the logged observations, and each row's position among them."""
-        codes = self.log.observations
-        return distinct(codes) if self.log.has_observations else (codes[:1], codes)
+        return logged_states(self.log)
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -106,11 +112,6 @@ class Target:
     @cached_property
     def _by_pair(self) -> Floats:
         return self.by_state[self.pairs.state, self.pairs.action]
-
-
-def lookup(table: Floats, indices: Indices) -> Floats:
-    """`table.flat[indices]`, for indices that are known to be in range. Not checking them is quicker."""
-    return table.take(indices, mode="clip")
 
 
 def target_for(log: Log, policy: Any) -> Target:
@@ -183,7 +184,7 @@ def _from_rows(log: Log, policy: PerRow) -> Target:
     if (codes := [actions.index(label) for label in labels]) != list(range(actions.size)):
         rows, given_rows = np.zeros((len(log), actions.size)), rows
         rows[:, codes] = given_rows
-    states, positions = distinct(log.observations)
+    states, positions = logged_states(log)
     _require_room(len(states), actions.size)
     sums = np.stack([np.bincount(positions, column) for column in rows.T], axis=1)
     return Target(log, sums / np.bincount(positions)[:, None], name, rows)
@@ -224,7 +225,7 @@ def _from_array(log: Log, array: Floats) -> Target:
 
 def _from_function(log: Log, policy: Callable[[Any], Any]) -> Target:
     observations = indexer_for(log.observation_space)
-    states, _ = distinct(log.observations)
+    states, _ = logged_states(log)
     _require_room(len(states), indexer_for(log.action_space).size)
     try:
         answers = [policy(observations.element(state)) for state in states.tolist()]
@@ -239,7 +240,7 @@ def _from_function(log: Log, policy: Callable[[Any], Any]) -> Target:
 
 
 def _from_policy(log: Log, policy: Any) -> Target:
-    states, _ = distinct(log.observations)
+    states, _ = logged_states(log)
     actions = indexer_for(log.action_space)
     _require_room(len(states), actions.size)
     table = policy_table(policy, indexer_for(log.observation_space), actions, states)

@@ -6,7 +6,6 @@ import numpy as np
 
 from gym_mc.spaces import Floats, Indices
 from mc_agents.logs.categories import distinct
-from mc_agents.logs.targets import lookup
 from mc_agents.ope.blocks import blocks
 from mc_agents.ope.weights import FOLDS, Values, WeightedLog
 
@@ -46,7 +45,7 @@ def cross_fitted_values(data: WeightedLog) -> Values:
 
     def values(rows: slice) -> tuple[Floats, Floats]:
         cells = _cells(data.folds[rows], pairs[rows], n_pairs)
-        return lookup(action_values, cells), lookup(state_values, cells)
+        return action_values.take(cells), state_values.take(cells)
 
     return values
 

@@ -16,7 +16,7 @@ from mc_agents.ope.blocks import dot
 from mc_agents.ope.diagnosis import MAX_LISTED, Diagnosis
 from mc_agents.ope.estimators import ESTIMATORS, distinct_estimators
 from mc_agents.ope.intervals import REACH, Unseen, best_interval, unseen_by
-from mc_agents.ope.moments import moments
+from mc_agents.ope.moments import Moments, moments
 from mc_agents.ope.weights import WeightedLog, WeightSums
 
 UNBOUNDED = (-math.inf, math.inf)
@@ -91,6 +91,8 @@ class Report:
     def __getitem__(self, name: str) -> Estimate:
         if name not in ESTIMATORS:
             raise KeyError(f"There is no estimator {name!r}. Choose from {', '.join(ESTIMATORS)}.")
+        if name == "doubly_robust" and self.trustworthy:  # one pass finds it and its interval
+            return Estimate(name, self._moments[name].value, self)
         if name not in self._values:
             self._values[name] = ESTIMATORS[name](self._data)
         return Estimate(name, self._values[name], self)
@@ -134,10 +136,12 @@ class Report:
     def _best(self) -> tuple[str, Interval]:
         if self.problems:
             return self._data.weighted_estimator, self.assumption_free_interval
-        estimates = moments(self._data)
-        self._values |= {name: each.value for name, each in estimates.items()}
-        name, interval = best_interval(estimates, self._unseen(self._data.weight_sums), self.confidence)
+        name, interval = best_interval(self._moments, self._unseen(self._data.weight_sums), self.confidence)
         return name, clipped(interval, self.return_bounds)
+
+    @cached_property
+    def _moments(self) -> dict[str, Moments]:
+        return moments(self._data)
 
     def _unseen(self, weights: WeightSums) -> Unseen:
         """What the log may be hiding from an estimate that gives its episodes these weights."""
