@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NoReturn
 from unicodedata import normalize
@@ -58,8 +59,10 @@ class Cells:
         column = self._present(name)
         if self._decimal_comma and column.type in (WRITTEN, TEXT):
             column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
-        if (floats := _cast(column, pa.float64())) is not None:
-            return np.asarray(floats)
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return _gathered(
+                (chunk.cast(pa.float64(), safe=False) for chunk in column.chunks), len(column), float
+            )
         texts, codes = self._texts(name)
         mark, other = (",", r"\.") if self._decimal_comma else (r"\.", ",")
         is_grouped = _matches(texts, rf"^[-+]?\d{{1,3}}({other}\d{{3}})+{mark}\d+$")
@@ -114,7 +117,8 @@ class Cells:
             return categorise(np.asarray(column), name, partial(self._refuse, name))
         texts, codes = self._texts(name)
         composed = [normalize("NFC", text) for text in texts.to_pylist()]  # macOS stores é as e and an accent
-        return labelled(codes, self._meanings(composed, column.type == TEXT))
+        each = labelled(np.arange(len(texts)), self._meanings(composed, column.type == TEXT))
+        return Categories(each.codes.take(codes, out=codes, mode="clip"), each.space)  # "clip" needs no copy
 
     def ignoring(self, name: str, rows: Flags) -> "Cells":
         """A column with another of its cells in these rows, whatever they held."""
@@ -152,8 +156,11 @@ class Cells:
             is_plain = pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type)
             is_plain &= not pa.types.is_duration(column.type)  # which would lose its unit
             column = column.cast(WRITTEN) if is_plain else as_written(column.to_pylist())
-        encoded = column.dictionary_encode().combine_chunks()
-        texts, codes = encoded.dictionary, np.asarray(encoded.indices)
+        chunks = column.dictionary_encode().chunks  # which share one dictionary
+        texts, codes = (
+            chunks[-1].dictionary,
+            _gathered((each.indices for each in chunks), len(column), np.int64),
+        )
         # A quote counts only at the start of a field, so one after a space is still there.
         if pc.starts_with(texts, ' "').true_count:
             texts = pc.replace_substring_regex(texts, '^ "(.*)" *$', r"\1")
@@ -203,10 +210,19 @@ class Cells:
         return balance > 0
 
 
+def _gathered(chunks: Iterable[Any], n_rows: int, dtype: type) -> NDArray[Any]:
+    """The chunks in one array. Copying each as it is made spares a second array of that size."""
+    array: NDArray[Any] = np.empty(n_rows, dtype)
+    start = 0
+    for chunk in chunks:
+        array[start : (start := start + len(chunk))] = chunk
+    return array
+
+
 def _cast(column: Any, kind: Any) -> Any:
     """The column in another type, or None unless every value fits."""
     try:
-        return column.cast(kind, safe=kind != pa.float64())
+        return column.cast(kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
 

@@ -188,5 +188,6 @@ def _as_arrow(values: Any) -> Any:
 
 def _is_blank(column: Any) -> Flags:
     if column.type in (WRITTEN, TEXT):
-        return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True))
+        is_blank = pc.or_(pc.equal(pc.binary_length(column), 0), pc.utf8_is_space(column))
+        return np.asarray(is_blank.fill_null(True))
     return np.asarray(column.is_null(nan_is_null=True))
