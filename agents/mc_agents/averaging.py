@@ -12,8 +12,10 @@ from mc_agents.agent import Agent
 from mc_agents.engine.kernels import greedy_actions
 from mc_agents.rules.estimates import MIN_SAMPLES, has_spread, range_of_returns, standard_error
 
-# An action whose recent returns were unlucky is left alone, so an estimate that forgets spends longer too low.
+# An action whose recent returns were unlucky is left alone, so an estimate that forgets stays too low.
 _NEGLECT = 1.5
+# How many hardly tried actions an episode may pass, on average, before its return says nothing.
+_MOST_UNTRIED = 6
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -59,6 +61,6 @@ class AveragingAgent(Agent):
         later_choices = max(self.num_timesteps / max(self.num_episodes, 1) - 1, 0)
         visits = Q["count"].sum(axis=1)
         hardly_tried = ((Q["count"] < MIN_SAMPLES) & ~Q["blocked"]).any(axis=1)
-        if later_choices * visits[hardly_tried].sum() > visits.sum():
+        if later_choices * visits[hardly_tried].sum() > _MOST_UNTRIED * visits.sum():
             return np.inf
         return math.hypot(1, later_choices)

@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.jit import inline
+from gym_mc.random import uniform
 from gym_mc.recognition import UnknownEnvironment, recognise
 from mc_agents.agent import Agent
+from mc_agents.rules.actions import best_action, tried_value
 from mc_agents.rules.base import Learner
 from mc_agents.rules.importance import Weight, times
 
@@ -28,6 +30,23 @@ def ratio_before(agent: Learner, steps: NDArray[Any], t: int) -> Weight:
     for step in steps[:t]:
         W = times(W, agent.Q[step.state, step.action].policy / step.propensity)
     return W
+
+
+@inline
+def counts_after_chosen_start(agent: Learner, steps: NDArray[Any], t: int) -> bool:
+    """Whether exploring starts should learn from step t. Pass every step, though only look-alikes may fail.
+
+    A later visit is kept at random, as often as greedy play from `reset` would make it for each time that
+    it starts in the same observation.
+    """
+    first, visit = steps[0], steps[t]
+    if t == 0 or not agent.V[visit.state].look_alike:
+        return True
+    if first.action != best_action(tried_value, agent, first.state):
+        return False
+    from_first = agent.V[first.state].start_chance * agent.Q[visit.state, visit.action].priority
+    from_here = agent.V[visit.state].start_chance * agent.Q[first.state, first.action].priority
+    return bool(uniform(agent.rng) * from_here < from_first)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

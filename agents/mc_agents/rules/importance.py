@@ -90,4 +90,6 @@ def widening(cells: NDArray[Any], unbounded: bool) -> NDArray[np.float64]:
     effective = total * (total / np.maximum(squares, 1e-300))
     few = effective < (np.maximum(500, n / 4) if unbounded else 5)
     unequal = effective < 0.9 * np.minimum(cells["count"], cells["ratios"])
-    return np.where(short | (few & unequal), np.inf, np.clip(mean, 1e-9, 1) ** -2)
+    return np.where(
+        short | (few & unequal), np.inf, (1 + 0.25 * (unbounded & unequal)) / np.clip(mean, 1e-9, 1) ** 2
+    )
