@@ -26,12 +26,13 @@ def plausible_bounds(returns: Floats) -> Interval:
     An extreme that recurs is taken as the true limit, as are 0 and 1 if there is nothing else. One that
     stands alone hints at a longer tail.
     """
-    first = returns[:_MOST_EXACT_SAMPLES]
-    if all(((part == 0) | (part == 1)).all() for part in (first, returns)):
+    parts = [returns[block] for block in blocks(len(returns))]
+    if all(((part == 0) | (part == 1)).all() for part in parts):
         return 0.0, 1.0
     # No value inside the first rows' fifth extremes can be among the five most extreme of all.
-    below, above = np.sort(first)[[_TAIL_RANK - 1, -_TAIL_RANK]]
-    ends = np.sort(np.append(returns[(returns < below) | (returns > above)], [below, above] * _TAIL_RANK))
+    below, above = np.sort(parts[0])[[_TAIL_RANK - 1, -_TAIL_RANK]]
+    outer = [part[(part < below) | (part > above)] for part in parts]
+    ends = np.sort(np.concatenate([*outer, [below, above] * _TAIL_RANK]))
     low, inner_low, inner_high, high = ends[[0, _TAIL_RANK - 1, -_TAIL_RANK, -1]].tolist()
     return low - _TAIL_STRETCH * (inner_low - low), high + _TAIL_STRETCH * (high - inner_high)
 
@@ -100,7 +101,6 @@ def betting_interval(data: WeightedLog, bounds: Interval, cut_short: Flags, risk
     """
     (low, high), n = bounds, data.log.n_episodes
     excess = max(data.mean_discounted_weight, 1.0)
-    data = data.lightest
     return (
         low + _lower_bound(_gains(data, 1.0, low, cut_short), n, risk) / excess,
         high - _lower_bound(_gains(data, -1.0, -high, cut_short), n, risk) / excess,
@@ -128,10 +128,13 @@ def _gains(data: WeightedLog, sign: float, floor: float, cut_short: Flags) -> Co
     As an episode goes on, the least return that it can still end with only rises. Each rise is weighted by
     the choices made up to then, so with discounting the weights of late steps hardly matter.
     """
+    light = data.lightest
     if data.log.is_one_step and not cut_short.any():
-        return lambda episodes: (sign * data.returns[episodes] - floor) * data.weights[episodes]
+        weights = data.weights.__getitem__ if light is data else light.ratios_at
+        returns = data.returns
+        return lambda rows: (returns[rows] - floor if sign > 0 else -floor - returns[rows]) * weights(rows)
     still_to_come = data.gamma * data.discounts * floor
     still_to_come[data.last_rows[~cut_short]] = 0.0
     assured = data.running_maxima(sign * data.running_sums(data.discounted_rewards) + still_to_come)
     assured = np.maximum(assured, floor)
-    return data.episode_sums(data.step_weights * (assured - data.previous(assured, first=floor))).__getitem__
+    return data.episode_sums(light.step_weights * (assured - data.previous(assured, first=floor))).__getitem__

@@ -24,16 +24,16 @@ class _Shape(NamedTuple):
 
 def cross_fitted_values(data: WeightedLog) -> Values:
     """Q(s_t, a_t) and V(s_t) under the target for each row, from a model that never saw its episode."""
-    log = data.log
+    log, folds = data.log, data.folds
     pairs, state, probabilities = _pairs_of(data)
     n_pairs, (moving_rows, moves, *ends) = len(state), _moves_of(data, pairs, state)
     shape = _Shape(state, probabilities, *ends)
 
-    visits, rewards = _outside_each_fold(data.folds, pairs, n_pairs, 1.0, log.rewards)
+    visits, rewards = _outside_each_fold(folds, pairs, n_pairs, 1.0, log.rewards)
     (returns,) = (
-        [rewards] if log.is_one_step else _outside_each_fold(data.folds, pairs, n_pairs, data.returns_to_go)
+        [rewards] if log.is_one_step else _outside_each_fold(folds, pairs, n_pairs, data.returns_to_go)
     )
-    (move_counts,) = _outside_each_fold(data.folds[moving_rows], moves, len(shape.move_pair), 1.0)
+    (move_counts,) = _outside_each_fold(folds[moving_rows], moves, len(shape.move_pair), 1.0)
 
     action_values, state_values = np.empty((2, FOLDS, n_pairs))
     for fold in range(FOLDS):
@@ -44,7 +44,7 @@ def cross_fitted_values(data: WeightedLog) -> Values:
         state_values[fold] = by_state[state]
 
     def values(rows: slice) -> tuple[Floats, Floats]:
-        cells = _cells(data.folds[rows], pairs[rows], n_pairs)
+        cells = _cells(folds[rows], pairs[rows], n_pairs)
         return action_values.take(cells), state_values.take(cells)
 
     return values

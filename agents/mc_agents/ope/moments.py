@@ -1,6 +1,7 @@
 """How an estimate varies from log to log. Its error is close to a mean of one term from each episode."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from mc_agents.ope.blocks import blocks, dot
 from mc_agents.ope.estimators import ESTIMATORS
 from mc_agents.ope.weights import WeightedLog
 
-# From some episodes to their terms, and to the part of each term that scales with the episode's weight.
+# From some episodes to their terms, and to the part of each term that scales with 1 / propensity.
 Terms = Callable[[slice], tuple[Floats, Floats]]
 
 
@@ -34,10 +35,26 @@ def moments(data: WeightedLog, baseline: WeightedLog | None = None) -> dict[str,
     """
     sides = [data] if baseline is None else [data, baseline]
     centres = [ESTIMATORS[data.weighted_estimator](side) for side in sides]
-    return {
-        name: _moments(sides, list(map(terms, sides, centres)), centres[0] - sum(centres[1:]))
-        for name, terms in ((data.weighted_estimator, _weighted), ("doubly_robust", _doubly_robust))
-    }
+    kinds = {data.weighted_estimator: _weighted, "doubly_robust": _doubly_robust}
+    terms = [reduce(_difference, map(kind, sides, centres)) for kind in kinds.values()]
+    n, rounding = data.log.n_episodes, max((side.rounding for side in sides), key=lambda each: each.error)
+    powers, by_propensity = np.zeros((len(kinds), 3)), np.zeros((len(kinds), len(rounding.relative_errors)))
+    for episodes in blocks(n):
+        units = rounding.units(data.log.propensities[data.rows_of(episodes)]) if rounding.error else None
+        for kind, (errors, scaling) in enumerate(each(episodes) for each in terms):
+            squares = errors * errors
+            powers[kind] += errors.sum(), squares.sum(), dot(squares, errors)
+            if units is not None:
+                by_row = scaling if data.log.is_one_step else np.repeat(scaling, data.lengths[episodes])
+                np.add.at(by_propensity[kind], units, by_row)
+    mean, square, cube = powers.T / n
+    columns = (
+        centres[0] - sum(centres[1:]) + mean,
+        np.maximum(square - mean**2, 0.0) / n,
+        (cube - 3 * mean * square + 2 * mean**3) / n**2,
+        np.square(by_propensity * rounding.relative_errors / n).sum(axis=1),
+    )
+    return dict(zip(kinds, map(Moments._make, np.transpose(columns).tolist()), strict=True))
 
 
 def _weighted(data: WeightedLog, value: float) -> Terms:
@@ -53,7 +70,7 @@ def _weighted(data: WeightedLog, value: float) -> Terms:
         else:
             errors = weighted_returns[episodes] - value * weights
         errors *= 1 / data.mean_discounted_weight
-        return errors, errors
+        return errors, 0 * errors if data.target.is_logger else errors
 
     return terms
 
@@ -66,22 +83,9 @@ def _doubly_robust(data: WeightedLog, centre: float) -> Terms:
     return terms
 
 
-def _moments(sides: list[WeightedLog], terms: list[Terms], centre: float) -> Moments:
-    n, rounding = sides[0].log.n_episodes, max((side.rounding for side in sides), key=lambda each: each.error)
-    powers, by_propensity = np.zeros(3), np.zeros_like(rounding.relative_errors)
-    for episodes in blocks(n):
-        errors, scaling = terms[0](episodes)
-        if sides[1:]:
-            their_errors, their_scaling = terms[1](episodes)
-            errors = errors - their_errors
-            scaling = scaling * bool(sides[0].rounding.error) - their_scaling * bool(sides[1].rounding.error)
-        squares = errors * errors
-        powers += errors.sum(), squares.sum(), dot(squares, errors)
-        if rounding.error:
-            data = sides[0]
-            by_row = scaling if data.log.is_one_step else np.repeat(scaling, data.lengths[episodes])
-            np.add.at(by_propensity, rounding.units(data.log.propensities[data.rows_of(episodes)]), by_row)
-    mean, square, cube = (powers / n).tolist()
-    biases = by_propensity * rounding.relative_errors / n
-    third_moment = (cube - 3 * mean * square + 2 * mean**3) / n**2
-    return Moments(centre + mean, max(square - mean**2, 0.0) / n, third_moment, dot(biases, biases))
+def _difference(ours: Terms, theirs: Terms) -> Terms:
+    def terms(episodes: slice) -> tuple[Floats, Floats]:
+        (errors, scaling), (their_errors, their_scaling) = ours(episodes), theirs(episodes)
+        return errors - their_errors, scaling - their_scaling
+
+    return terms

@@ -135,7 +135,7 @@ class WeightedLog:
     def doubly_robust_terms(self, episodes: slice) -> tuple[Floats, Floats]:
         """For some episodes, the model's V of their start, and the weighted correction of that."""
         if self.target.is_logger:  # its weights are all 1, so a model has nothing to correct
-            return np.zeros_like(self.returns[episodes]), self.returns[episodes]
+            return self.returns[episodes], np.zeros_like(self.returns[episodes])
         rows = self.rows_of(episodes)
         action_values, state_values = self._values(rows)
         corrections = self.log.rewards[rows] - action_values
@@ -185,6 +185,14 @@ class WeightedLog:
         """The discounted return from each row on."""
         return self._scanned("accumulate_returns", self.log.rewards, self.gamma)
 
+    def ratios_at(self, rows: slice, out: Floats | None = None) -> Floats:
+        """ρ_t for some rows, without keeping them."""
+        propensities = self.log.propensities[rows]
+        if self._offset:
+            propensities = propensities + self._offset
+            propensities.clip(abs(self._offset), 1.0, out=propensities)
+        return np.divide(self.target.probabilities(rows), propensities, out=out)
+
     def rows_of(self, episodes: slice) -> slice:
         return episodes if self.log.is_one_step else slice(*self.log.offsets[[episodes.start, episodes.stop]])
 
@@ -221,10 +229,7 @@ class WeightedLog:
     def _new_ratios(self) -> Floats:
         ratios = np.empty(len(self.log))
         for rows in blocks(len(ratios)):
-            propensities = self.log.propensities[rows]
-            if self._offset:
-                propensities = (propensities + self._offset).clip(abs(self._offset), 1.0)
-            np.divide(self.target.probabilities(rows), propensities, out=ratios[rows])
+            self.ratios_at(rows, out=ratios[rows])
         return ratios
 
     def _with_offset(self, offset: float) -> "WeightedLog":
