@@ -29,7 +29,9 @@ def _checked_matrix(name: str, values: ArrayLike) -> Floats:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a table of numbers: {error}") from None
     if matrix.ndim != 2 or not matrix.size:
-        raise ValueError(f"{name} must be a table with a column for each feature, not of shape {matrix.shape}.")
+        raise ValueError(
+            f"{name} must be a table with a column for each feature, not of shape {matrix.shape}."
+        )
     if len(invalid := np.argwhere(~(np.abs(matrix) <= MAX_REWARD))):
         row, column = invalid[0]
         raise ValueError(f"{name}[{row}, {column}] is {matrix[row, column]}, not within ±{MAX_REWARD:g}.")

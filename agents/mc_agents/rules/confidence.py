@@ -19,12 +19,18 @@ _ROOT_LOGS = np.sqrt(np.log(np.arange(1.0, 4097.0)))
 
 
 @inline
-def average_and_narrow(agent: Learner, state: int, action: int, target: float) -> None:
+def narrow(agent: Learner, state: int, action: int) -> None:
+    """Call when the action's count has gone up by one."""
     cell, total = agent.Q[state, action], agent.V[state]
-    average_in(cell, target)
     cell.width = math.sqrt(1 / cell.count)
     n = total.count = total.count + 1
     total.width = _ROOT_LOGS[np.uint32(n - 1)] if n <= len(_ROOT_LOGS) else math.sqrt(math.log(n))
+
+
+@inline
+def average_and_narrow(agent: Learner, state: int, action: int, target: float) -> None:
+    average_in(agent.Q[state, action], target)
+    narrow(agent, state, action)
 
 
 @inline
