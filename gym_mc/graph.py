@@ -38,7 +38,8 @@ def breadth_first(roots: Indices, offsets: Indices, targets: Indices, is_cut: Fl
     queue, is_seen = np.empty(n_nodes + 1, np.int64), np.zeros(n_nodes, bool)
     queue[: len(roots)], is_seen[roots] = roots, True
     spread = _spread if n_nodes < COMPILED_FROM and len(targets) < 50_000 else _compiled_spread()
-    offsets, head, end = np.array(offsets), 0, len(roots)
+    offsets, targets = np.ascontiguousarray(offsets, np.int64), np.ascontiguousarray(targets, np.int64)
+    is_cut, head, end = np.ascontiguousarray(is_cut, bool), 0, len(roots)
     while head < end < n_nodes:
         queue[head:end].sort()  # edges are read much faster in the order of memory
         head, end = spread(offsets, targets, is_cut, queue, head, end, is_seen)
@@ -66,4 +67,5 @@ def _spread(
 def _compiled_spread() -> Callable[..., Any]:
     from gym_mc.jit import Kernel  # loads Numba
 
-    return Kernel(_spread)
+    indices, flags = np.zeros(1, np.int64), np.zeros(1, bool)
+    return Kernel(_spread, nogil=True).typed_for(indices, indices, flags, indices, 0, 0, flags)

@@ -54,7 +54,7 @@ class Policy(NamedTuple):
 
 def _typed_once(function: Function) -> Function:
     """A kernel that takes the types of its first call for granted. Finding them costs as much as a sweep."""
-    kernel, typed = Kernel(function), list[Callable[..., Any]]()
+    kernel, typed = Kernel(function, nogil=True), list[Callable[..., Any]]()
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -24,7 +24,7 @@ from gym_mc.spaces import Flags, Floats, Indices
 # Steps towards a time limit, and those steps times the number of transitions: some seconds of either.
 MAX_BACKUPS = 1_000_000
 MAX_BACKUP_WORK = 10_000_000_000
-_MAX_GREEDY_STEPS = 12
+_MAX_GREEDY_STEPS = 30
 
 
 def optimal_policy(process: Process, gamma: float, guess: Indices | None = None) -> tuple[Indices, Floats]:
@@ -133,15 +133,18 @@ class _Iteration:
 
     def _worth(self, actions: Indices, guess: Floats | None = None) -> Floats:
         chain = self._process.taking(actions)
-        rewards = np.hstack([chain.reward, abs(chain.reward)])
+        rewards = chain.reward
+        if rewards.min() < 0 < rewards.max():  # or else the stakes are the sizes of the values
+            rewards = np.hstack([rewards, abs(rewards)])
+        guess = None if guess is None else guess[:, : rewards.shape[1]]
         if self._gamma < 1:
-            worth = expected_sums(self._gamma * chain.transitions, rewards, guess)
+            sums, beyond = expected_sums(self._gamma * chain.transitions, rewards, guess), 0.0
         else:
             loops = Loops(chain)
-            rewards[loops.states, 1] = 0.0  # the stakes of a loop would add up for ever
-            worth = loops.sums(rewards, guess)
-            if chain.reward[loops.states].any():
-                worth[:, 1] += abs(worth[:, 0]) + abs(chain.reward[:, 0])
+            rewards[loops.states, 1:] = 0.0  # the stakes of a loop would add up for ever
+            sums = loops.sums(rewards, guess)
+            beyond = abs(sums[:, 0]) + abs(chain.reward[:, 0]) if chain.reward[loops.states].any() else 0.0
+        worth = np.column_stack([sums[:, 0], abs(sums[:, -1]) + beyond])
         if np.isnan(worth).any():
             raise NeverEnds(
                 f"Episodes can last over {MAX_EXPECTED_STEPS:g} steps, too long to value. Use a lower gamma."

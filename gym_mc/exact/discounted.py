@@ -7,6 +7,9 @@ How fast that converges depends on the graph, so there are three ways, each trie
 3. Where both crawl, policy iteration solves each policy's equations outright.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -27,18 +30,27 @@ _MAX_GAMMA = 0.9999
 _MAX_MIXED_SWEEPS = 500
 _MAX_ROUNDS = 500
 _SWEEPS_PER_ROUND = 8
+# With this many outcomes, a second thread saves more than it costs.
+_THREADED_FROM = 500_000
 
 
 def discounted_optimum(decisions: Decisions, gamma: float) -> tuple[Indices, Floats]:
     """The best action in each state, and its value."""
     if gamma > _MAX_GAMMA:
         return optimal_policy(decisions.process, gamma)
-    actions, values, is_solved = _iterate(decisions.model, gamma)
+    with (
+        ThreadPoolExecutor(1)
+        if len(decisions.model.next_state) >= _THREADED_FROM
+        else nullcontext() as helper
+    ):
+        if helper:
+            helper.submit(lambda: decisions.views)
+        actions, values, is_solved = _iterate(decisions.model, gamma, helper)
     actions, values = actions[decisions.states], values[decisions.states]
     return (actions, values) if is_solved else optimal_policy(decisions.process, gamma, actions)
 
 
-def _iterate(model: Model, gamma: float) -> tuple[Indices, Floats, bool]:
+def _iterate(model: Model, gamma: float, helper: ThreadPoolExecutor | None) -> tuple[Indices, Floats, bool]:
     table, best_rewards = _table_of(model, gamma)
     tolerance, can_end = ACCURACY * (1 - gamma), table.probability is not model.probability
     # Far from any special reward, this is the value already.
@@ -46,7 +58,7 @@ def _iterate(model: Model, gamma: float) -> tuple[Indices, Floats, bool]:
     values, is_solved = np.full(model.n_states, typical), False
     if _is_scattered(table):
         policy = _no_policy(table)
-        is_solved, has_ties = _sweep_mixed(table, policy, tolerance, can_end, values)
+        is_solved, has_ties = _sweep_mixed(table, policy, tolerance, can_end, values, helper)
         if is_solved and not has_ties:
             return policy.action, values, True
         if not is_solved:
@@ -91,22 +103,36 @@ def _is_scattered(table: Table) -> bool:
 
 
 def _sweep_mixed(
-    table: Table, policy: Policy, tolerance: float, can_end: bool, values: Floats
+    table: Table,
+    policy: Policy,
+    tolerance: float,
+    can_end: bool,
+    values: Floats,
+    helper: ThreadPoolExecutor | None,
 ) -> tuple[bool, bool]:
     """Whether `values` converged, and whether any state has a tie."""
     n_states, sweeps_left, drift, unweighed = len(values), _MAX_MIXED_SWEEPS, 0.0, 0.0
     before, pull, safe_until = values.copy(), np.zeros(n_states), np.zeros(n_states)
-    while sweeps_left > 0:
-        first, end, changes, ties = backups.improve(
-            table, policy, 0, n_states, tolerance, before, values, drift, safe_until
+
+    def improve(first: int, end: int) -> tuple[int, int, int]:
+        low, high, changes, ties = backups.improve(
+            table, policy, first, end, tolerance, before, values, drift, safe_until
         )
-        if first >= end:
+        return low < high, changes, ties
+
+    while sweeps_left > 0:
+        if helper and drift:  # at first it is busy
+            half = helper.submit(improve, n_states // 2, n_states)
+            moved, changes, ties = np.add(improve(0, n_states // 2), half.result()).tolist()
+        else:
+            moved, changes, ties = improve(0, n_states)
+        if not moved:
             return True, ties > 0
         if (unweighed := unweighed + changes / n_states) > 0.25:
             backups.weigh_changes(policy, pull)
             unweighed = 0.0
         # There is no use in valuing a policy more finely than the next greedy sweep will change it.
-        share, enough = min(0.1, 3 * changes / n_states), tolerance * abs(values).sum() / n_states / 8
+        share, enough = min(0.1, 3 * changes / n_states), tolerance * abs(values).sum() / n_states / 4
         sweeps_left -= 5 + backups.follow_mixed(policy, pull, share, enough, min(sweeps_left, 50), values)
         before -= values
         lowest, highest = before.min(), before.max()

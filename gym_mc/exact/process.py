@@ -63,7 +63,14 @@ class Process:
 
     def taking(self, actions: Indices) -> "Process":
         """The chain of an action, or STOP, in each state."""
-        return self.following((actions[:, None] == np.arange(self.n_actions)).astype(np.float64))
+        goes_on, pairs = actions != STOP, np.arange(self.n_states) * self.n_actions + actions
+        rows = self.transitions[pairs[goes_on]]
+        offsets = rows.indptr[np.concatenate([[0], goes_on.cumsum()])]
+        transitions = csr_array((rows.data, rows.indices, offsets), shape=(self.n_states, self.n_states))
+        reward, can_end = self.reward.take(pairs) * goes_on, self.can_end.take(pairs) | ~goes_on
+        return Process(
+            transitions, reward[:, None], can_end[:, None], np.ones((self.n_states, 1), bool), self.initial
+        )
 
     def ahead(self, values: Floats) -> Floats:
         """The mean of `values` where each action leads. An end counts as 0."""
