@@ -70,7 +70,7 @@ def best_within(process: Process, steps: int, gamma: float, views: Views | None 
         values = backed_up.max(axis=1) if process.n_actions > 1 else backed_up.ravel()
         if is_earned and views is not None and views.hide_states:
             is_worse = backed_up < (values - TIE * abs(values))[:, None]
-            is_earned = bool((views.totals(1.0 * is_worse) == 0).any(axis=1).all())
+            is_earned = bool((views.totals(is_worse) == 0).any(axis=1).all())
         if step % 16 == 15 and np.all(abs(values - previous) <= 1e-15 * abs(values) + TINY):
             break
         if step == most:
@@ -137,13 +137,16 @@ class _Iteration:
         if rewards.min() < 0 < rewards.max():  # or else the stakes are the sizes of the values
             rewards = np.hstack([rewards, abs(rewards)])
         guess = None if guess is None else guess[:, : rewards.shape[1]]
+        beyond = np.zeros(len(actions))
         if self._gamma < 1:
-            sums, beyond = expected_sums(self._gamma * chain.transitions, rewards, guess), 0.0
+            sums = expected_sums(self._gamma * chain.transitions, rewards, guess)
         else:
             loops = Loops(chain)
-            rewards[loops.states, 1:] = 0.0  # the stakes of a loop would add up for ever
+            # The stakes of a fair loop would add up for ever, so the size of the value stands in for them.
+            rewards[loops.states, 1:] = 0.0
             sums = loops.sums(rewards, guess)
-            beyond = abs(sums[:, 0]) + abs(chain.reward[:, 0]) if chain.reward[loops.states].any() else 0.0
+            if chain.reward[loops.states].any():
+                beyond += abs(sums[:, 0]) + abs(chain.reward[:, 0])
         worth = np.column_stack([sums[:, 0], abs(sums[:, -1]) + beyond])
         if np.isnan(worth).any():
             raise NeverEnds(
@@ -194,4 +197,4 @@ class _Iteration:
             raise NeverEnds(
                 "The optimal value is unbounded: a policy that never ends gains for ever. Use gamma < 1."
             )
-        return loops.states[changed[loops.states]]
+        return loops.states.compress(changed[loops.states])

@@ -27,7 +27,7 @@ from gym_mc.spaces import Floats, Indices
 ACCURACY = 1e-10
 # With a higher gamma, rounding hides the last changes that this accuracy needs.
 _MAX_GAMMA = 0.9999
-_MAX_MIXED_SWEEPS = 500
+_MAX_MIXED_SWEEPS = 250
 _MAX_ROUNDS = 500
 _SWEEPS_PER_ROUND = 8
 # With this many outcomes, a second thread saves more than it costs.
@@ -67,7 +67,7 @@ def _iterate(model: Model, gamma: float, helper: ThreadPoolExecutor | None) -> t
     order, rank = _outwards(table, best_rewards, typical, can_end)
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
-    ordered = Table(*map(np.empty_like, table[:4]), *table[4:])
+    ordered = Table._make([*map(np.empty_like, table[:4]), *table[4:]])
     backups.renumber(table, order, place, ordered)
     policy, values = _no_policy(ordered), values[order]
     is_solved = _sweep_ordered(ordered, policy, tolerance, values)

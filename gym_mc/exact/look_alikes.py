@@ -17,9 +17,9 @@ from gym_mc.exact.solution import NeverEnds
 from gym_mc.exact.views import Views
 from gym_mc.spaces import Floats, Indices
 
-# The search stops after so many branches, or those times the number of transitions: a few seconds.
-_MAX_BRANCHES = 400
-_MAX_BRANCH_WORK = 2_000_000
+# The search stops when it has valued this many states in all, which takes a few seconds.
+_MAX_WORK = 100_000
+_MIN_POLICIES, _MAX_POLICIES = 8, 1000
 # Stands for an endless loss, and stays finite when it is multiplied by a number of visits.
 _RUIN = 1e250
 
@@ -30,11 +30,10 @@ def best_on_views(
     """An action for each view and the value of each state, given the optimum of a player who sees states."""
     search = _Search(process, views, gamma)
     branches = search.branches(process, actions, values)
-    for _ in range(min(_MAX_BRANCHES, _MAX_BRANCH_WORK // (process.transitions.nnz + 1))):
-        if not branches:
-            break
+    while branches and search.policies_left > 0:
         bound, view, action, parent = branches.pop()
         if search.is_beaten_by(bound):
+            search.policies_left -= 1
             forbidden = (views.of_state == view)[:, None] & (np.arange(process.n_actions) != action)
             narrowed = replace(parent, legal=parent.legal & ~forbidden)
             with suppress(NeverEnds):  # no policy in this branch has a return
@@ -54,6 +53,7 @@ class _Search:
         self._process, self._views, self._gamma = process, views, gamma
         self.best: tuple[Indices, Floats] | None = None
         self._best_return = -np.inf
+        self.policies_left = min(max(_MAX_WORK // process.n_states, _MIN_POLICIES), _MAX_POLICIES)
 
     def is_beaten_by(self, mean_return: float) -> bool:
         return mean_return - TIE * abs(mean_return) > self._best_return
@@ -92,8 +92,9 @@ class _Search:
     def _climb(self, chosen: Indices) -> None:
         """Keep this policy if it is the best so far, and then improve it for as long as that works."""
         process, steps = self._process, [chosen]
-        while steps:
+        while steps and self.policies_left > 0:
             chosen = steps.pop()
+            self.policies_left -= 1
             chain = process.taking(chosen[self._views.of_state])
             values = chain_values(chain, self._gamma)
             if self.is_beaten_by(mean_return := process.from_start(values)):

@@ -48,6 +48,6 @@ class Views:
         """The views that share their observation with another."""
         return np.flatnonzero(np.bincount(self.observation)[self.observation] > 1)
 
-    def totals(self, table: Floats) -> Floats:
+    def totals(self, table: Floats | Flags) -> Floats:
         """For each view, the sum of its states' rows."""
         return np.column_stack([np.bincount(self.of_state, column) for column in table.T])
