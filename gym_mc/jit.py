@@ -30,6 +30,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _OWN_PACKAGES = ("gym_mc.", "mc_agents.")
 
+_registered: set[Any] = set()
+
 
 class CompileError(TypeError):
     """A function cannot be compiled. The message says which, where and why."""
@@ -37,17 +39,27 @@ class CompileError(TypeError):
 
 def inline(function: Function) -> Function:
     """Let compiled code call this function."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return _register(function, forceinline=True)
 
 
 def outline(function: Function) -> Function:
     """Like `inline`, for a long or rarely called function that would crowd a hot loop."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return _register(function)
 
 
 def pasted(function: Function) -> Function:
     """Like `inline`, for a function that returns a record inside a tuple, which a call cannot do."""
-    return cast(Function, register_jitable(inline="always", **_OPTIONS)(function))
+    return _register(function, inline="always")
+
+
+def is_compilable(function: Any) -> bool:
+    """Whether compiled code can call it."""
+    return function in _registered or not isinstance(function, FunctionType)
+
+
+def _register(function: Function, **options: Any) -> Function:
+    _registered.add(function)
+    return cast(Function, register_jitable(**options, **_OPTIONS)(function))
 
 
 def _prefetch(context: Any, address: Any) -> Any:

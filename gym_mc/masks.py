@@ -17,11 +17,11 @@ def legal_actions(actions: Indexer, masks: Any) -> Flags:
     space = actions.space
     if isinstance(space, spaces.MultiDiscrete):
         masks = [np.concatenate(mask) if isinstance(mask, tuple) else mask for mask in masks]
-    legal: Flags = np.asarray(masks) != 0
+    legal: Any = np.asarray(masks) != 0
     if isinstance(space, spaces.MultiDiscrete) and legal.shape[1:] == (space.nvec.sum(),):
         sizes = space.nvec.ravel()
         digits = np.array(np.unravel_index(np.arange(actions.size), sizes))
         legal = legal[:, digits + (np.cumsum(sizes) - sizes)[:, None]].all(axis=1)
     if legal.shape[1:] != (actions.size,):
         raise ValueError(f"An action mask needs {actions.size} entries, not shape {legal.shape[1:]}.")
-    return legal
+    return np.asarray(legal)

@@ -3,7 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,21 @@ class Labels(spaces.Space[Any]):
         self.labels = tuple(labels)
 
     def contains(self, x: Any) -> bool:
-        return x in self.labels
+        with suppress(TypeError):  # it is unhashable
+            return x in self._members
+        return False
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        weights = probability if mask is None else np.divide(mask, np.sum(mask))
+        return self.labels[self.np_random.choice(len(self.labels), p=weights)]
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        return False
+
+    @cached_property
+    def _members(self) -> frozenset[Hashable]:
+        return frozenset(self.labels)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Labels) and self.labels == other.labels
@@ -198,7 +214,6 @@ class _Named(Indexer):
         super().__init__(space, len(space.labels))
         self._labels = np.fromiter(space.labels, dtype=object, count=self.size)
         self._remembered = {label: index for index, label in enumerate(space.labels)}
-        self._label_ndim = int(isinstance(space.labels[0], tuple))
 
     def element(self, index: int) -> Any:
         return self._labels[index]
@@ -214,9 +229,11 @@ class _Named(Indexer):
         return index
 
     def _indices(self, elements: Any) -> Indices:
-        listed = elements.tolist() if isinstance(elements, np.ndarray) else elements
-        if np.ndim(np.asarray(listed, dtype=object)) <= self._label_ndim:
+        try:
             return np.asarray(self._index(elements))
+        except (ValueError, TypeError):
+            if not isinstance(elements, list | tuple | np.ndarray) and not hasattr(elements, "tolist"):
+                raise
         return np.array([self._index(element) for element in elements], dtype=np.int64)
 
 

@@ -1,30 +1,25 @@
 """The base of every agent: Stable-Baselines3's interface over an algorithm's rules."""
 
 from collections.abc import Iterable, Iterator
-from copy import copy
-from dataclasses import dataclass, field, fields
-from functools import cache, cached_property
+from dataclasses import dataclass
 from numbers import Number
-from os import PathLike
-from typing import IO, Any, ClassVar, Literal, Self, cast
+from typing import Any, Literal, Self
 
-import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.checks import MAX_REWARD, whole_number
-from gym_mc.spaces import Floats, Indices
+from gym_mc.masks import legal_actions
+from gym_mc.progress import progress
+from gym_mc.random import new_rng
+from gym_mc.spaces import Floats
 from mc_agents import saving
-from mc_agents.engine import training
-from mc_agents.engine.kernels import KernelMaker, greedy_actions, machine_code, policy_rows, sampled_actions
-from mc_agents.engine.lanes import TALLY
+from mc_agents.engine import queries
+from mc_agents.engine.request import Request
+from mc_agents.engine.training import Training
+from mc_agents.features import FeatureRows
 from mc_agents.reporting import Reporting
-from mc_agents.rules.base import Rules
-from mc_agents.rules.estimates import CELL
-from mc_agents.settings import settings_dtype, settings_of
-from mc_agents.state import AgentState
-
-File = str | PathLike[str] | IO[bytes]
+from mc_agents.rules.actions import action_value
+from mc_agents.saving import File
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -45,54 +40,6 @@ class Agent(Reporting):
         compiled: Whether the last `learn` used the compiled driver.
     """
 
-    env: Any = None
-    seed: int | None = None
-    verbose: int = 0
-    tensorboard_log: str | PathLike[str] | None = None
-    max_episode_steps: int | None = None
-    compiled: bool = field(default=False, init=False)
-
-    _bound_state = cast(AgentState | None, None)
-
-    rules: ClassVar[Rules]
-    # Fields that the cells of Q and V have beyond `CELL`, and further ones for those of V alone.
-    cell_fields: ClassVar[tuple[tuple[str, str], ...]] = ()
-    state_fields: ClassVar[tuple[tuple[str, str], ...]] = ()
-    # The parameters that hold policies.
-    policies: ClassVar[tuple[str, ...]] = ()
-
-    def __post_init__(self) -> None:
-        self.tally = np.zeros(1, TALLY)
-        # Where the last driver stopped, so that the next can carry on as if it had not.
-        self.bookmark: dict[str, Any] = {}
-        if self.env is not None:
-            self.set_env(self.env)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if declared := settings_of(type(self)).get(name):
-            self.settings[name] = declared.encode(name, value)
-        elif name == "max_episode_steps" and value is not None:
-            value = whole_number(name, value, low=1)
-        elif name == "seed":
-            value = None if value is None else whole_number(name, value, high=1e100)
-            if self._bound_state is not None:
-                self._bound_state.reseed(value)
-                self.bookmark = {}
-        super().__setattr__(name, value)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Every copy owns its arrays."""
-        vars(self).update(
-            state, tally=np.array(state["tally"]), settings=np.array(state.get("settings", self.settings))
-        )
-        if self._bound_state is not None:
-            self._bound_state = copy(self._bound_state)
-            self._bound_state.settings = self.settings
-
-    def __repr__(self) -> str:
-        shown = (f"{name}={getattr(self, name)!r}" for name in settings_of(type(self)))
-        return f"{type(self).__name__}({', '.join(shown)})"
-
     def learn(
         self,
         env: Any = None,
@@ -104,7 +51,7 @@ class Agent(Reporting):
         tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
-        use_action_mask: bool = False,
+        use_action_mask: bool | None = None,
         max_episode_steps: int | None = None,
     ) -> Self:
         """Learn more, keeping what was learnt before. `learn(env, n)` and SB3's `learn(n)` both work.
@@ -113,12 +60,13 @@ class Agent(Reporting):
             env: An environment, a vector environment (Gymnasium's or SB3's) or an id.
             total_timesteps: How many steps to take. Monte Carlo agents then finish the episode.
             total_episodes: How many episodes to play, instead.
-            callback: An SB3 callback, a list of them or a function. It is called on every step.
+            callback: An SB3 callback, a list of them or a function.
             log_interval: Episodes between log entries. "auto" makes 20 entries, None makes none.
             tb_log_name: The run's name in TensorBoard.
             reset_num_timesteps: Start counters and schedules afresh.
             progress_bar: Show one.
-            use_action_mask: Take only the actions that `info["action_mask"]` allows.
+            use_action_mask: Take only the actions that the environment's mask allows. By default that is so
+                if it has sb3-contrib's `action_masks()`. True also reads Gymnasium's `info["action_mask"]`.
             max_episode_steps: Overrides the agent's for this call.
         """
         if isinstance(env, Number):
@@ -127,32 +75,64 @@ class Agent(Reporting):
             env, total_timesteps, callback = None, env, callback or total_timesteps
         if (total_timesteps is None) == (total_episodes is None):
             raise ValueError("Give learn either a number of timesteps or total_episodes=.")
-        request = training.Request(
+        if callback:
+            from mc_agents.sb3 import CallbackAdapter  # loads torch
+
+            callback = CallbackAdapter(callback)
+        request = Request(
             "timesteps" if total_episodes is None else "episodes",
             [total_timesteps if total_episodes is None else total_episodes],
             self.max_episode_steps if max_episode_steps is None else max_episode_steps,
-            tb_log_name or type(self).__name__,
-            callback,
+            callback or None,
             log_interval,
             reset_num_timesteps,
-            progress_bar,
             use_action_mask,
         )
-        list(training.train(self, env, request))
+        name = tb_log_name or type(self).__name__
+        training = self._training(env, request, name)
+        if callback:
+            # SB3's progress bar takes an infinite total to mean that there is no telling.
+            callback.start(self, training.total if total_episodes is None else float("inf"), name)
+        if progress_bar:
+            with progress(type(self).__name__, request.stages[-1]) as show:
+                training.proceed(show=show)
+        else:
+            training.proceed()
+        if callback:
+            callback.end()
         return self
 
     def learn_in_stages(
-        self, env: Any, counts: Iterable[float], unit: Literal["timesteps", "episodes"] = "timesteps"
+        self,
+        env: Any,
+        counts: Iterable[float],
+        unit: Literal["timesteps", "episodes"] = "timesteps",
+        *,
+        use_action_mask: bool | None = None,
     ) -> Iterator[int]:
         """Do what one `learn` to the last count does, pausing to yield each count as it is reached.
 
         It is for learning curves. An episode may be in progress, so leave `env` alone during a pause.
         """
-        request = training.Request(unit, list(counts), self.max_episode_steps, type(self).__name__)
-        return training.train(self, env, request)
+        request = Request(unit, list(counts), self.max_episode_steps, use_action_mask=use_action_mask)
+
+        def stages() -> Iterator[int]:
+            training = self._training(env, request, type(self).__name__)
+            for count in request.stages[:-1]:
+                training.proceed(until=count)
+                yield count
+            training.proceed()
+            yield request.stages[-1]
+
+        return stages()
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[Any, None]:
         """Choose an action, without changing what `learn` does next.
 
@@ -161,10 +141,15 @@ class Agent(Reporting):
             state: Ignored; SB3 passes it.
             episode_start: Ignored; SB3 passes it.
             deterministic: Take the best action tried so far, instead of sampling the agent's policy.
+            action_masks: The actions to choose from: one mask, or one for each observation.
         """
-        states = self._states(observation)
-        actions = self._greedy_actions(states) if deterministic else self._ask(sampled_actions, states)
-        return self._state.actions.elements(actions)[()], None
+        states, legal = self._states(observation), None
+        if action_masks is not None:
+            is_one = type(action_masks) is tuple or np.ndim(action_masks) < 2
+            legal = legal_actions(self._state.actions, [action_masks] if is_one else action_masks)
+        question = queries.greedy_actions if deterministic else queries.sampled_actions
+        actions = self._state.actions.elements(self._ask(question, states, legal=legal))
+        return actions[()] if type(actions) is np.ndarray else actions, None
 
     def state_value(self, observation: Any) -> Any:
         """The estimated return from an observation."""
@@ -172,7 +157,7 @@ class Agent(Reporting):
 
     def action_values(self, observation: Any) -> Floats:
         """The estimated return after each action."""
-        return self._field("value", observation)
+        return self._values(self._states(observation))
 
     def action_probabilities(self, observation: Any) -> Floats:
         """The probability that `predict` gives each action: the propensities to log."""
@@ -180,124 +165,86 @@ class Agent(Reporting):
 
     def visit_counts(self, observation: Any) -> NDArray[np.int64]:
         """How many samples each action's estimate rests on."""
-        return self._field("count", observation).astype(np.int64)
+        return np.array(self._state.Q["count"][self._state.observations.indices(observation)], np.int64)
 
     def save(self, path: File) -> None:
         """Write the agent to a zip file. If that fails, any old file is untouched."""
-        saving.save(self, path)
+        self._before_saving()
+        parameters = saving.pack_parameters(self.parameters(), self.policies, self._state)
+        saving.write(saving.capture(type(self), *parameters, self._state, self.compiled), path)
 
     @classmethod
     def load(cls, path: File, env: Any = None, **parameters: Any) -> Self:
         """Read a saved agent, with any of its parameters replaced. `Agent.load` opens every kind."""
-        agent = saving.load(cls, path, parameters)
+        snapshot = saving.read(path)
+        kind = saving.class_for(snapshot, cls)
+        with saving.refusing(f"{snapshot.source} is damaged"):
+            agent = kind(**saving.unpack_parameters(snapshot))
+            agent._bind(snapshot.observation_space, snapshot.action_space)
+            saving.restore(agent._state, snapshot, agent._moving_settings())
+            agent.compiled = snapshot.compiled
+            agent._after_loading()
+        if agent.seed is None:  # or a server that loads the file for each request would repeat one draw
+            agent._state.predict_rng[:] = new_rng(None)
+        if unknown := parameters.keys() - agent.parameters().keys():
+            raise TypeError(f"{kind.__name__} has no parameter {min(unknown)!r}.")
+        for name, value in parameters.items():
+            setattr(agent, name, value)
         if env is not None:
             agent.set_env(env)
         return agent
 
-    def set_env(self, env: Any) -> None:
-        """Choose what `learn` uses when it is given no environment."""
-        env = gym.make(env) if isinstance(env, str) else env
-        if not hasattr(env, "observation_space"):
-            raise TypeError(f"Expected an environment, a vector environment or an id, not {env!r}.")
-        prefix = "single_" if isinstance(env, gym.vector.VectorEnv) else ""
-        self._bind(getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space"))
-        self.env = env
+    def _training(self, env: Any, request: Request, log_name: str) -> Training:
+        if env is None and self.env is None:
+            raise ValueError("There is no environment to learn in: call learn(env, n).")
+        self.set_env(self.env if env is None else env)
+        training = Training(self._state, self._algorithm(), self.env, request)
+        self.compiled = training.compiled
+        if self._start_logs(log_name, request.reset_num_timesteps):
+            training.log_with(self.dump_logs)
+        return training
 
-    def _bind(self, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
-        """Make the tables for these spaces, or check that the existing ones fit them."""
-        if self._bound_state is not None:
-            return self._bound_state.check_spaces(observation_space, action_space)
-        cells = _cell_dtype(self.cell_fields), _cell_dtype(self.cell_fields + self.state_fields)
-        self._bound_state = AgentState(
-            observation_space, action_space, cells, self.settings, self.rules, self.seed
+    def _before_saving(self) -> None:
+        """Bring the state up to date with anything kept in Python."""
+
+    def _after_loading(self) -> None:
+        """Rebuild anything kept in Python from the state."""
+
+    def _states(self, observation: Any) -> NDArray[Any]:
+        """Observations as `_ask` takes them: their indices, or features for an agent that reads those."""
+        numbering = self._state.observations
+        return (
+            numbering.rows(observation)
+            if isinstance(numbering, FeatureRows)
+            else numbering.indices(observation)
         )
-        return self._initialise(self._bound_state)
 
-    def parameters(self) -> dict[str, Any]:
-        """The arguments that would make an untrained agent like this one, apart from `env`."""
-        return {
-            each.name: getattr(self, each.name) for each in fields(self) if each.init and each.name != "env"
-        }
-
-    @property
-    def _state(self) -> AgentState:
-        if self._bound_state is None:
-            raise ValueError(
-                "The agent knows no spaces yet: give it an environment, or a bandit agent n_arms."
-            )
-        return self._bound_state
-
-    @property
-    def _is_bound(self) -> bool:
-        return self._bound_state is not None
-
-    @cached_property
-    def settings(self) -> NDArray[Any]:
-        """The settings as rules see them now."""
-        return np.zeros(1, settings_dtype(type(self)))
-
-    @property
-    def observation_space(self) -> gym.Space[Any]:
-        return self._state.observations.space
-
-    @property
-    def action_space(self) -> gym.Space[Any]:
-        return self._state.actions.space
-
-    @property
-    def _reward_range(self) -> tuple[float, float]:
-        """The rewards that the agent can learn from."""
-        return -MAX_REWARD, MAX_REWARD
-
-    def _reward_error(self, reward: object) -> ValueError:
-        low, high = self._reward_range
-        return ValueError(f"{self!r} needs rewards from {low:g} to {high:g}, but got {reward}.")
-
-    def _check_rewards(self, rewards: Floats) -> None:
-        low, high = self._reward_range
-        if len(rewards) == 1 and low <= rewards.item() <= high:  # a live update cannot wait for NumPy
-            return
-        if len(rewards) and not low <= rewards.min() <= rewards.max() <= high:
-            raise self._reward_error(rewards[np.argmin((low <= rewards) & (rewards <= high))])
-
-    def _tabulate_policies(self, states: Indices, afresh: bool = False) -> None:
-        """Copy `policies` into the table for any of these states that is new, or `afresh` for all."""
-
-    def _set_decision_states(self, states: Indices) -> None:
-        """Called with all the states where an action can be taken, if the environment makes them known."""
-        self._tabulate_policies(states)
-
-    def _initialise(self, state: AgentState) -> None:
-        """Fill in what does not start at zero."""
-
-    def _states(self, observation: Any) -> Indices:
-        return self._state.observations.indices(observation)
-
-    def _field(self, name: str, observation: Any) -> Floats:
-        return np.array(self._state.Q[name][self._states(observation)])
-
-    def _ask(self, question: KernelMaker, states: Indices, answers: NDArray[Any] | None = None) -> Any:
-        learner, rows = self._state.learner(self._state.predict_rng), states.flatten()
-        answers = np.empty(len(rows), np.int64) if answers is None else answers
+    def _ask(self, question: queries.Question, states: NDArray[Any], *shape: int, legal: Any = None) -> Any:
+        """An action for each observation, or floats of the given shape for each."""
+        state, features = self._state, None
+        if state.has_features:
+            features, states = states.reshape(-1, states.shape[-1]), np.zeros(states.shape[:-1], np.int64)
+        rows = states.flatten()
+        answers = np.empty((len(rows), *shape), np.float64 if shape else np.int64)
         self._tabulate_policies(rows)
-        machine_code(question, (self.rules,), learner, rows, answers)(learner, rows, answers)
+        queries.ask(state, self.rules, question, rows, answers, features, legal)
         return answers if states.ndim else answers[0]
 
-    def _greedy_actions(self, states: Indices) -> Any:
-        return self._ask(greedy_actions, states)
+    def _greedy_actions(self, states: NDArray[Any]) -> Any:
+        return self._ask(queries.greedy_actions, states)
 
-    def _probabilities(self, states: Indices) -> Floats:
-        rows: Floats = self._ask(policy_rows, states, np.empty((states.size, self._state.actions.size)))
-        return rows
+    def _probabilities(self, states: NDArray[Any]) -> Floats:
+        return np.asarray(self._ask(queries.policy_rows, states, self._state.actions.size))
 
-    def _state_values(self, states: Indices) -> Any:
-        return self._state.Q["value"][states, self._greedy_actions(states)]
+    def _values(self, states: NDArray[Any]) -> Floats:
+        if (self.rules.value or self.rules.policy.value) in (None, action_value):
+            return np.array(self._state.Q["value"][states])
+        return np.asarray(self._ask(queries.value_rows, states, self._state.actions.size))
 
-    def _policy_values(self, states: Indices) -> Any:
+    def _state_values(self, states: NDArray[Any]) -> Any:
+        best = np.asarray(self._greedy_actions(states))[..., None]
+        return np.take_along_axis(self._values(states), best, axis=-1)[..., 0][()]
+
+    def _policy_values(self, states: NDArray[Any]) -> Any:
         """Σ π(a|s)·Q(s, a), for agents that estimate the value of the policy they follow."""
-        return (self._probabilities(states) * self._state.Q["value"][states]).sum(axis=-1)
-
-
-@cache
-def _cell_dtype(own_fields: tuple[tuple[str, str], ...]) -> np.dtype[Any]:
-    return np.dtype([*CELL, *own_fields], align=True)
+        return (self._probabilities(states) * self._values(states)).sum(axis=-1)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gym_mc.spaces import Floats
 from mc_agents.agent import Agent
-from mc_agents.engine.kernels import greedy_actions
+from mc_agents.engine.queries import greedy_actions
 from mc_agents.rules.estimates import MIN_SAMPLES, has_spread, range_of_returns, standard_error
 
 # An action whose recent returns were unlucky is left alone, so an estimate that forgets stays too low.

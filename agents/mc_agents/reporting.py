@@ -1,13 +1,9 @@
 """An agent's counters, and what Stable-Baselines3's callbacks and logger expect to find on it."""
 
 import time
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mc_agents.engine.lanes import RECENT
+from mc_agents.parameters import Parameters
 from mc_agents.settings import settings_of
 
 if TYPE_CHECKING:
@@ -17,14 +13,8 @@ if TYPE_CHECKING:
 _STATS_WINDOW = 100
 
 
-class Reporting:
+class Reporting(Parameters):
     """The part of `Agent` that tells others how learning is going. Only using SB3 imports it."""
-
-    env: Any
-    verbose: int
-    tensorboard_log: str | PathLike[str] | None
-    tally: NDArray[Any]
-    settings: Any
 
     _custom_logger: "Logger | None" = None
     _run_logger: "Logger | None" = None
@@ -38,22 +28,23 @@ class Reporting:
     @property
     def num_timesteps(self) -> int:
         """Steps taken since the counters were last reset."""
-        return int(self.tally["timesteps"][0])
+        return self._state.counters["timesteps"].item() if self._is_bound else 0
 
     @property
     def num_episodes(self) -> int:
         """Episodes finished since the counters were last reset."""
-        return int(self.tally["episodes"][0])
+        return self._state.counters["episodes"].item() if self._is_bound else 0
 
     @property
     def ep_info_buffer(self) -> list[dict[str, float]]:
         """The undiscounted return "r" and length "l" of the last 100 episodes."""
-        return self.recent_episodes(_STATS_WINDOW)
-
-    def recent_episodes(self, count: int) -> list[dict[str, float]]:
-        slots = np.arange(max(self.num_episodes - count, 0), self.num_episodes) % RECENT
-        returns, lengths = (self.tally[name][0, slots].tolist() for name in ("returns", "lengths"))
-        return [{"r": total, "l": length} for total, length in zip(returns, lengths, strict=True)]
+        if not self._is_bound:
+            return []
+        returns, lengths, _ = self._state.latest_episodes(_STATS_WINDOW)
+        return [
+            {"r": total, "l": length}
+            for total, length in zip(returns.tolist(), lengths.tolist(), strict=True)
+        ]
 
     def get_env(self) -> "VecEnv | None":
         """The environment as an SB3 `VecEnv`. Learning does not go through this wrapper."""
@@ -83,7 +74,7 @@ class Reporting:
         """Log to this SB3 logger, whatever `verbose` and `tensorboard_log` say."""
         self._custom_logger = logger
 
-    def start_logs(self, name: str, fresh_run: bool) -> bool:
+    def _start_logs(self, name: str, fresh_run: bool) -> bool:
         """Begin a run's log. Returns whether anything would read it."""
         self._start = time.perf_counter(), self.num_timesteps
         if self._run_logger is not None:
@@ -109,7 +100,7 @@ class Reporting:
             entry["rollout/ep_len_mean"] = sum(episode["l"] for episode in recent) / len(recent)
         for name, declared in settings_of(type(self)).items():
             if declared.schedulable and getattr(self, name) is not None:
-                entry[f"train/{name}"] = float(self.settings[name][0])
+                entry[f"train/{name}"] = float(self._settings[name][0])
 
         if self._custom_logger is None and self._run_logger is None:
             # Printing a line is no reason to need torch.

@@ -1,24 +1,21 @@
 """When schedules are read, and how one is kept without its code."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
-from mc_agents.settings import Schedule, settings_of
-
-if TYPE_CHECKING:
-    from mc_agents.agent import Agent
+from mc_agents.settings import Schedule, Setting
 
 SCHEDULE_POINTS = 1000
 
 
-def schedules_of(agent: "Agent") -> Callable[[float], None] | None:
-    """A function that moves the agent's schedules to a progress remaining, or None if it has none."""
+def schedules_of(
+    settings: Mapping[str, Setting], given: Mapping[str, Any], values: Any
+) -> Callable[[float], None] | None:
+    """A function that moves the scheduled `values` to a progress remaining, or None if there are none."""
     scheduled = [
-        (name, declared, getattr(agent, name), agent.settings[name])
-        for name, declared in settings_of(type(agent)).items()
-        if callable(getattr(agent, name))
+        (name, each, given[name], values[name]) for name, each in settings.items() if callable(given[name])
     ]
 
     def move_to(progress_remaining: float) -> None:

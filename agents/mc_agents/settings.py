@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from gym_mc.checks import MAX_REWARD
 from gym_mc.jit import Function
 from mc_agents.rules.estimates import UNSET
 
@@ -17,7 +18,13 @@ Rate = float | Schedule
 
 @dataclass(frozen=True)
 class Setting:
-    """What one parameter may be."""
+    """What one parameter may be.
+
+    Attributes:
+        fixed: Estimates made under one value mean nothing under another, so it cannot change after learning.
+        start: If the parameter is left at None, the rules choose its value, beginning with this one. They
+            write to `settings.<name>`, and `settings.chooses_<name>` tells them that they may.
+    """
 
     low: float = 0.0
     high: float = 1e100
@@ -26,27 +33,53 @@ class Setting:
     positive: bool = False
     whole: bool = False
     choices: Sequence[Any] = ()
+    fixed: bool = False
+    start: float | None = None
+
+    def is_chosen(self, value: Any) -> bool:
+        """Whether this value leaves the choice to the rules."""
+        return value is None and self.start is not None
 
     def encode(self, name: str, value: Any, progress_remaining: float = 1.0) -> float:
         """The float that rules see: a choice's position, a schedule's value, or `UNSET` for None."""
         if value is None and self.optional:
-            return UNSET
+            return UNSET if self.start is None else self.start
         if self.choices:
             if value not in self.choices:
                 raise ValueError(f"{name} must be {' or '.join(map(repr, self.choices))}, not {value!r}.")
             return self.choices.index(value)
-        scheduled = self.schedulable and callable(value)
-        number = value(progress_remaining) if scheduled else value
+        if self.schedulable and callable(value):
+            source = f", which its schedule gave at progress {progress_remaining}"
+            return self.checked(name, value(progress_remaining), source)
+        if self.checked(name, value) == 0 and self.positive:
+            raise ValueError(f"{name} must be above 0.")
+        return float(value)
+
+    def checked(self, name: str, number: Any, source: str = "") -> float:
         is_number = isinstance(number, float | int | Real)
         if not is_number or not self.low <= number <= self.high or (self.whole and number % 1):
-            source = f", which its schedule gave at progress {progress_remaining}" if scheduled else ""
             kind = "whole number" if self.whole else "number"
             raise ValueError(
                 f"{name} must be a {kind} from {self.low:g} to {self.high:g}, not {number!r}{source}."
             )
-        if self.positive and number == 0 and not scheduled:
-            raise ValueError(f"{name} must be above 0.")
         return float(number)
+
+
+@dataclass(frozen=True)
+class _ReadBack:
+    """Makes a setting that was left at None read as the value that the rules have chosen."""
+
+    name: str
+    default: Any
+
+    def __get__(self, agent: Any, owner: type) -> Any:
+        if agent is None:
+            return self.default
+        given = vars(agent).get(self.name, self.default)
+        return float(agent._settings[self.name][0]) if given is None else given
+
+    def __set__(self, agent: Any, value: Any) -> None:
+        vars(agent)[self.name] = value
 
 
 def setting(default: Any, **limits: Any) -> Any:
@@ -57,7 +90,11 @@ def setting(default: Any, **limits: Any) -> Any:
 
 
 def gamma_setting() -> Any:
-    return setting(1.0, high=1)
+    return setting(1.0, high=1, fixed=True)
+
+
+def initial_value_setting() -> Any:
+    return setting(0.0, low=-MAX_REWARD, fixed=True)
 
 
 def epsilon_setting(default: float | None, positive: bool = False) -> Any:
@@ -74,9 +111,20 @@ _once_per_class: Callable[[Function], Function] = cast(Any, cache)
 
 @_once_per_class
 def settings_of(agent_class: type) -> dict[str, Setting]:
-    return {each.name: each.metadata["setting"] for each in fields(agent_class) if "setting" in each.metadata}
+    declared = [each for each in fields(agent_class) if "setting" in each.metadata]
+    for each in declared:
+        if each.metadata["setting"].start is not None:
+            setattr(agent_class, each.name, _ReadBack(each.name, each.default))
+    return {each.name: each.metadata["setting"] for each in declared}
+
+
+@_once_per_class
+def field_names(agent_class: type) -> frozenset[str]:
+    return frozenset(each.name for each in fields(agent_class))
 
 
 @_once_per_class
 def settings_dtype(agent_class: type) -> np.dtype[Any]:
-    return np.dtype([(name, "f8") for name in settings_of(agent_class)])
+    declared = settings_of(agent_class)
+    flags = [(f"chooses_{name}", "?") for name, each in declared.items() if each.start is not None]
+    return np.dtype([*((name, "f8") for name in declared), *flags], align=True)

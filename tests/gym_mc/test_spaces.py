@@ -95,7 +95,7 @@ def test_labels_are_numbered_in_order(labels):
     ("observations", "actions", "message"),
     [
         (spaces.Box(0, 1), spaces.Discrete(2), "DiscretizeObservation"),
-        (spaces.Discrete(2), spaces.MultiBinary(2), "Actions must be Discrete"),
+        (spaces.Discrete(2), spaces.Box(0, 1), "Actions must be discrete"),
         (spaces.MultiBinary(100), spaces.Discrete(2), "too large"),
     ],
 )

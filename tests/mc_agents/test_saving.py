@@ -170,7 +170,7 @@ def test_another_agents_file_is_refused():
         ),
         (lambda header, _: header["parameters"].update(env="antigravity:Trap-v0"), "do not fit"),
         (lambda header, _: header["parameters"].update(gamma=7), "gamma must be"),
-        (lambda header, _: header["bookmark"].update(lane=[0, 9, 1, 0, 0, 0]), "out of range"),
+        (lambda header, _: header["resume_point"].update(cursor={"observation": 0, "action": 9, "length": 0}), "out of range"),
         (lambda _, files: files.update({"deck.npy": npy(np.full(7, 99))}), "out of range"),
         (lambda _, files: files.update({"Q.blocked.npy": npy(np.ones((3, 2), bool))}), "out of range"),
         (lambda _, files: files.update({"Q.value.npy": npy(np.full((3, 2), np.nan))}), "finite"),

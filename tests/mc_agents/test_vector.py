@@ -13,6 +13,7 @@ from support import (
     loops,
     make_agent,
     snapshot,
+    stepped,
     stick_on_20,
 )
 
@@ -23,7 +24,10 @@ STATES = np.arange(3)
 KINDS = pytest.mark.parametrize("kind", [*AutoresetMode, "sb3"])
 
 
-def vector_of(make_env, kind, n=4):
+def vector_of(make_single, kind, n=4):
+    def make_env():
+        return stepped(make_single())
+
     if kind == "sb3":
         return pytest.importorskip("stable_baselines3.common.vec_env").DummyVecEnv([make_env] * n)
     return SyncVectorEnv([make_env] * n, autoreset_mode=kind)
@@ -76,6 +80,7 @@ def test_masks_follow_each_member_through_resets(kind):
 @pytest.mark.parametrize("observation", ["array", "tuple"])
 def test_the_native_vector_environment_gives_right_values(mode, observation):
     env = gym.make_vec("BlackjackInfinite-v0", 512, autoreset_mode=mode, observation=observation)
+    env = gym.vector.VectorWrapper(env)  # or it would not be stepped
     hands, truth = [(13, 2, 1), (20, 10, 0), (16, 7, 0)], exact.evaluate(blackjack(), stick_on_20)
     agent = MCPrediction(stick_on_20, seed=0).learn(env, 500_000)
     assert_within_errors(
@@ -94,7 +99,7 @@ def test_every_agent_keeps_its_budget_and_its_seed(name):
         make_agent(name).learn(vector_of(loops, AutoresetMode.NEXT_STEP, 7), 100) for _ in range(2)
     )
     assert snapshot(first) == snapshot(second)
-    assert first.num_timesteps >= 100 if first.rules.after_episode else first.num_timesteps == 100
+    assert first.num_timesteps >= 100 if first.rules.finishes() else first.num_timesteps == 100
 
 
 def test_members_that_never_end_are_cut_off():

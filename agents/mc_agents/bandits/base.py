@@ -76,7 +76,7 @@ class BanditAgent(AveragingAgent):
         if len(rewards) != len(actions):
             raise ValueError(f"update got {len(actions)} actions but {len(rewards)} rewards.")
         self._check_rewards(rewards)
-        arguments = tables.learner(), self.tally, states, actions, rewards
+        arguments = tables.learner(), tables.counters, states, actions, rewards
         machine_code(_updates, (self.rules,), *arguments)(*arguments)
 
 

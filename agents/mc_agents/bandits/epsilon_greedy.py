@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from gym_mc.checks import MAX_REWARD
 from gym_mc.jit import inline
 from gym_mc.random import uniform
 from mc_agents.bandits.base import BanditAgent
@@ -11,7 +10,7 @@ from mc_agents.bandits.ranking import MATCH_FIELDS, ranked, rerank
 from mc_agents.rules.actions import EPSILON_GREEDY, random_action
 from mc_agents.rules.base import NO_ACTION, Learner, Rules
 from mc_agents.rules.estimates import average_in
-from mc_agents.settings import Rate, epsilon_setting, setting, step_size_setting
+from mc_agents.settings import Rate, epsilon_setting, initial_value_setting, step_size_setting
 from mc_agents.state import AgentState
 
 
@@ -49,7 +48,7 @@ class EpsilonGreedy(BanditAgent):
     """
 
     epsilon: Rate = epsilon_setting(0.1)
-    initial_value: float = setting(0.0, low=-MAX_REWARD)
+    initial_value: float = initial_value_setting()
     step_size: Rate | None = step_size_setting()
 
     rules = Rules(EPSILON_GREEDY._replace(sample=sample), after_step=update)

@@ -2,71 +2,89 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gym_mc import KArmedBanditEnv
-from gym_mc.recognition import RecognisedEnv
-from gym_mc.spaces import Indices
+from gym_mc.checks import DEFAULT_MAX_EPISODE_STEPS
+from gym_mc.envs.base import WorldEnv
+from gym_mc.spaces import Flags, Indices
+from gym_mc.worlds.base import World
+from mc_agents.engine.algorithm import Algorithm
 from mc_agents.engine.attributes import env_attribute
-from mc_agents.engine.lanes import LANE, Lanes
+from mc_agents.engine.cursors import CURSOR, new_run
+from mc_agents.engine.request import NO_LIMIT, Callback, Counts, Request
 from mc_agents.rules.base import NO_ACTION, STEP
+from mc_agents.state import AgentState, ResumePoint
 
-if TYPE_CHECKING:
-    from mc_agents.agent import Agent
-    from mc_agents.engine.training import Request
-
-NO_LIMIT = 2**61
-DEFAULT_MAX_EPISODE_STEPS = 100_000
 LONGEST_KEPT_EPISODE = 10_000_000
 
-# Where nothing lists the states, this share of exploring starts are ordinary resets, which find new ones.
+# Where nothing lists the observations, this share of exploring starts are ordinary, and find new ones.
 _ORDINARY_START_SHARE = 0.1
 
 
-class Counts(NamedTuple):
-    timesteps: int
-    episodes: int
-
-
 class Driver(ABC):
-    """Feeds one environment's experience to one agent, a stretch at a time.
+    """Feeds one environment's experience to one agent, a chunk at a time.
 
     Attributes:
         budget: The counts at which this call of `learn` ends.
-        stretch: The most timesteps to ask of one `advance`.
-        callback: An SB3 callback to call on every step.
+        chunk: The most timesteps to ask of one `advance`.
+        callback: What the driver itself must call on every step.
+        steps_per_call: How many timesteps make one call of a periodic callback.
     """
 
+    name: ClassVar[str]
     budget: Counts
-    stretch: int
-    callback: Any = None
+    chunk: int
+    callback: Callback | None = None
+    steps_per_call = 1
 
-    def __init__(self, agent: "Agent", request: "Request", n_lanes: int, max_length: int) -> None:
-        self.agent, self.tables = agent, agent._state
+    def __init__(
+        self, state: AgentState, algorithm: Algorithm, env: Any, n_envs: int, max_length: int, masked: bool
+    ) -> None:
+        self.state, self.algorithm, self.env = state, algorithm, env
+        self.variant: tuple[Any, ...] = algorithm.rules, state.has_features
         self.stopped = False
-        self.keeps_steps = agent.rules.after_episode is not None
-        if self.tables.masked and not request.use_action_mask:
-            agent._tabulate_policies(self.tables.lift_masks(), afresh=True)
-        self.tables.masked = bool(request.use_action_mask)
-        self.learner = self.tables.learner()
-        self.needs_meeting = self.tables.masked or bool(agent.policies)
-
-        lanes = np.zeros(n_lanes, LANE)
-        self.actions = lanes["action"]
-        self.actions[:] = NO_ACTION
-        max_length = min(max_length, LONGEST_KEPT_EPISODE if self.keeps_steps else NO_LIMIT)
-        self.run = Lanes(lanes, np.empty((n_lanes, 0), STEP), agent.tally, max_length)
-        self._timesteps, self._episodes = agent.tally["timesteps"], agent.tally["episodes"]
+        self.keeps_steps = algorithm.rules.after_episode is not None
+        self.finishes_episodes = algorithm.rules.finishes()
+        if state.masked and not masked:
+            self.tabulate_policies(state.lift_masks(), afresh=True)
+        state.masked = masked
+        self.learner = state.learner(n_envs=n_envs)
+        self.run = new_run(
+            state, n_envs, min(max_length, LONGEST_KEPT_EPISODE if self.keeps_steps else NO_LIMIT)
+        )
+        self.actions = self.run.cursors["action"]
+        self._timesteps, self._episodes = state.counters["timesteps"], state.counters["episodes"]
 
     @abstractmethod
     def advance(self, stop: Counts) -> None:
         """Go on until either count reaches `stop`, or sooner."""
 
-    @abstractmethod
-    def bookmark(self) -> dict[str, Any]:
-        """What a later driver needs to carry on from here, as plain data."""
+    def resume_point(self) -> ResumePoint | None:
+        """What a later driver needs to carry on from here."""
+        if self.actions[0] == NO_ACTION:
+            return ResumePoint(self.name, env=self.env)
+        cursor = dict(zip(CURSOR.names or (), self.run.cursors.item(), strict=True))
+        arrays = {f"memory.{name}": array[0].copy() for name, array in self._episode_memory().items()}
+        if self.keeps_steps:
+            arrays["steps"] = self.run.steps[0, : cursor["length"]].copy()
+        return ResumePoint(self.name, cursor, arrays, env=self.env)
+
+    def take_up(self, point: ResumePoint) -> None:
+        """Go on with the episode in which the last driver stopped, if all of it is there."""
+        cursor, steps = point.cursor, point.arrays.get("steps", np.empty(0, STEP))
+        if cursor is None or cursor["length"] >= self.run.max_length:
+            return
+        if self.keeps_steps:
+            if len(steps) != cursor["length"]:
+                return
+            self.reserve(len(steps))
+            self.run.steps[0, : len(steps)] = steps
+        for name in cursor.keys() & set(CURSOR.names or ()):
+            self.run.cursors[name] = cursor[name]
+        for name, array in self._episode_memory().items():
+            array[0] = point.arrays.get(f"memory.{name}", 0)
 
     def counts(self) -> Counts:
         return Counts(self._timesteps.item(), self._episodes.item())
@@ -74,72 +92,84 @@ class Driver(ABC):
     def finished(self, now: Counts) -> bool:
         if self.stopped or now.episodes >= self.budget.episodes:
             return True
-        return now.timesteps >= self.budget.timesteps and not (self.keeps_steps and self.actions.max() >= 0)
+        unfinished = self.finishes_episodes and self.actions.max() != NO_ACTION
+        return now.timesteps >= self.budget.timesteps and not unfinished
 
     def reserve(self, more_steps: int) -> None:
-        """Make room for every lane's episode to grow, since compiled code does not check."""
-        lanes, steps, _, max_length = self.run
+        """Make room for every episode to grow, since compiled code does not check."""
+        cursors, steps, _, max_length, _ = self.run
         if not self.keeps_steps or steps.shape[1] >= max_length:
             return
-        length = int(lanes["length"].max())
+        length = int(cursors["length"].max())
         if length + more_steps > steps.shape[1]:
-            grown = np.empty((len(lanes), min(2 * (length + more_steps), max_length)), STEP)
+            grown = np.empty((len(cursors), min(2 * (length + more_steps), max_length)), STEP)
             grown[:, :length] = steps[:, :length]
             self.run = self.run._replace(steps=grown)
 
-    def meet(self, states: Indices, masks: Any) -> None:
-        """Get the agent ready to act in these states."""
-        if self.tables.masked:
-            if masks is None:
-                raise ValueError('use_action_mask=True, but the environment gives no info["action_mask"].')
-            self.agent._tabulate_policies(self.tables.restrict(states, masks), afresh=True)
-            if self.agent.policies and (self.tables.Q["blocked"][states] == (np.asarray(masks) != 0)).any():
+    def tabulate_policies(self, observations: Indices, afresh: bool = False) -> None:
+        if self.algorithm.tabulate_policies:
+            self.algorithm.tabulate_policies(observations, afresh)
+
+    def obey_masks(self, observations: Indices, legal: Flags) -> None:
+        """Get the agent ready to act on these observations, under these masks."""
+        self.tabulate_policies(self.state.restrict(observations, legal), afresh=True)
+        if self.algorithm.tabulate_policies:
+            if (self.state.Q["blocked"][observations] == legal).any():
                 raise ValueError(
                     "An agent that is given a policy needs one action mask for each observation."
                 )
-        self.agent._tabulate_policies(states)
+            self.tabulate_policies(observations)
 
-    def survey(self, known: RecognisedEnv) -> None:
-        """Tell the agent which observations it may have to act on, once for each model."""
-        model = None if isinstance(known.env, KArmedBanditEnv) else known.model
-        if model is None:
-            self.agent._set_decision_states(np.zeros(1, np.int64))
-        elif self.tables.surveyed is not model.decision_states:
-            self.agent._check_rewards(model.reward)
-            self.agent._set_decision_states(np.unique(model.observation[model.decision_states]))
-            self.tables.surveyed = model.decision_states
+    def prepare_for(self, world: World) -> None:
+        """Tell the agent which observations it may have to act on and what they allow, once a world."""
+        if self.state.prepared_for is world:
+            return
+        low, high, _ = self.algorithm.rewards
+        if not low <= world.reward_range[0] <= world.reward_range[1] <= high:
+            span = "from {:g} to {:g}".format(*world.reward_range)
+            raise self.algorithm.rewards.error(f"an environment whose rewards can range {span}")
+        observations = world.decision_observations
+        if self.state.masked and world.legal is not None:
+            self.obey_masks(observations, world.legal[observations])
+        self.algorithm.set_decision_states(observations)
+        self.state.prepared_for = world
 
-    def survey_listed(self) -> float:
-        """Take the states to start in from the environment's `start_states`, if it lists them.
+    def prepare_listed_starts(self) -> float:
+        """Take the observations to start in from the environment's `start_states`, if it lists them.
 
         Returns the share of starts that must be ordinary resets.
         """
-        self.tables.surveyed = None
-        listed = env_attribute(self.agent.env, "start_states")
+        self.state.prepared_for = None
+        listed = env_attribute(self.env, "start_states")
         with suppress(ValueError):  # a wrapper has changed the observations
             if listed is not None:
-                self.agent._set_decision_states(self.tables.observations.indices(list(listed)))
+                self.algorithm.set_decision_states(self.state.observations.indices(list(listed)))
                 return 0.0
         return _ORDINARY_START_SHARE
 
-    def env_seed(self) -> int | None:
-        """A seed for the environment that follows from the agent's, and moves on as it learns."""
-        return None if self.agent.seed is None else int(self.tables.rng[0]) >> 33
-
     def call_back(self, **step: Any) -> None:
-        self.callback.update_locals(step)
-        self.stopped = not self.callback.on_step()
+        assert self.callback is not None
+        self.stopped = not self.callback.call(**step)
+
+    def _episode_memory(self) -> dict[str, Any]:
+        return self.learner.episode._asdict() if self.learner.episode else {}
 
 
-def stepped_max_length(request: "Request", env: Any, time_limit: int | None) -> int:
+def own_cut(request: Request, env: Any, time_limit: int | None) -> int:
     """Where to cut an episode of an environment that applies its own limits."""
-    horizon = env.horizon if isinstance(env, KArmedBanditEnv) else 0
+    horizon = getattr(env, "horizon", 0) if isinstance(env, WorldEnv) else 0
     return request.max_episode_steps or max(time_limit or 0, horizon, DEFAULT_MAX_EPISODE_STEPS)
+
+
+def no_mask() -> ValueError:
+    return ValueError(
+        'use_action_mask=True, but the environment gives no info["action_mask"] or action_masks().'
+    )
 
 
 def start_refused(wanted: Any, outcome: Any) -> ValueError:
     return ValueError(
         "Exploring starts need an environment that can start in a chosen state, but "
         f'reset(options={{"state": {wanted!r}}}) gave {outcome!r}. '
-        "Gymnasium's toy_text tasks can if given singly and unwrapped. MCUCB needs no chosen starts."
+        "gym_mc.tabulate(env) makes one that can, and MCUCB needs no chosen starts."
     )

@@ -2,27 +2,30 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from gym_mc import KArmedBanditEnv
+from gym_mc.envs.base import WorldEnv
+from gym_mc.masks import legal_actions
 from gym_mc.recognition import RecognisedEnv, UnknownEnvironment, recognise, time_limit
 from gym_mc.worlds.base import ANY_START
-from mc_agents.engine.base import Counts, Driver, start_refused, stepped_max_length
+from mc_agents.engine.algorithm import Algorithm
+from mc_agents.engine.attributes import env_attribute, gives_masks
+from mc_agents.engine.base import Driver, no_mask, own_cut, start_refused
+from mc_agents.engine.cursors import Run, stepper
 from mc_agents.engine.kernels import machine_code
-from mc_agents.engine.lanes import Lanes, lane_functions
+from mc_agents.engine.request import Counts, Request
+from mc_agents.features import FeatureRows
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
-
-if TYPE_CHECKING:
-    from mc_agents.agent import Agent
-    from mc_agents.engine.training import Request
+from mc_agents.state import AgentState, ResumePoint
 
 _MOST_REMEMBERED = 2**20
 
 
-def _start_choice(rules: Rules) -> Callable[..., tuple[int, int]]:
-    choose_start = lane_functions(rules).choose_start
+def _start_choice(rules: Rules, has_features: bool) -> Callable[..., tuple[int, int]]:
+    choose_start = stepper(rules, has_features).choose_start
 
     def choose_one(learner: Learner, ordinary_share: float) -> tuple[int, int]:
         return choose_start(opened(learner), ordinary_share)
@@ -30,160 +33,194 @@ def _start_choice(rules: Rules) -> Callable[..., tuple[int, int]]:
     return choose_one
 
 
-def _episode_start(rules: Rules) -> Callable[..., int]:
-    begin = lane_functions(rules).begin
+def _episode_start(rules: Rules, has_features: bool) -> Callable[..., int]:
+    begin = stepper(rules, has_features).begin
 
-    def begin_one(learner: Learner, run: Lanes, state: int, action: int) -> int:
-        return begin(opened(learner), run, 0, state, action)
+    def begin_one(learner: Learner, run: Run, observation: int, action: int) -> int:
+        return begin(opened(learner), run, 0, observation, action)
 
     return begin_one
 
 
-def _single_step(rules: Rules) -> Callable[..., int]:
-    advance = lane_functions(rules).advance
+def _single_step(rules: Rules, has_features: bool) -> Callable[..., int]:
+    advance = stepper(rules, has_features).advance
 
-    def step_one(learner: Learner, run: Lanes, reward: float, state: int, ended: bool, cut: bool) -> int:
-        return advance(opened(learner), run, 0, reward, state, ended, cut)
+    def step_one(learner: Learner, run: Run, reward: float, observation: int, ended: bool, cut: bool) -> int:
+        return advance(opened(learner), run, 0, reward, observation, ended, cut)
 
     return step_one
 
 
 class SteppingDriver(Driver):
-    stretch = 1024
+    name = "stepping"
+    chunk = 1024
 
-    def __init__(self, agent: "Agent", request: "Request") -> None:
-        self._env = agent.env
-        super().__init__(
-            agent, request, 1, stepped_max_length(request, self._env.unwrapped, time_limit(self._env))
+    def __init__(self, state: AgentState, algorithm: Algorithm, env: Any, request: Request) -> None:
+        has_masks = gives_masks(env)
+        self._action_masks = (
+            env_attribute(env, "action_masks") if has_masks or isinstance(env.unwrapped, WorldEnv) else None
         )
-        variant, learner = (agent.rules,), self.learner
-        self._begin = machine_code(_episode_start, variant, learner, self.run, 0, 0)
-        self._step = machine_code(_single_step, variant, learner, self.run, 0.0, 0, False, False)
-        self._met: dict[Any, int] = {}
-        self._by_bytes = bool(self._env.observation_space.shape)
+        masked = has_masks if request.use_action_mask is None else request.use_action_mask
+        super().__init__(state, algorithm, env, 1, own_cut(request, env.unwrapped, time_limit(env)), masked)
+        self._begin = machine_code(_episode_start, self.variant, self.learner, self.run, 0, 0)
+        self._step = machine_code(_single_step, self.variant, self.learner, self.run, 0.0, 0, False, False)
+        self._indices: dict[Any, int] = {}
+        self._masks: dict[int, bytes] = {}
+        self._by_bytes = bool(env.observation_space.shape)
+        space, self._action_of = state.actions.space, state.actions.element
+        if isinstance(space, spaces.Discrete):  # the same, sooner
+            self._action_of = range(space.start, space.start + state.actions.size).__getitem__  # type: ignore[assignment]
         self._seed: int | None = None
-        self._intact = False
+        self._between_steps = False
         self._resume(request)
 
-        self._known: RecognisedEnv | None = None
-        if agent.rules.start:
-            self._choose_start = machine_code(_start_choice, variant, learner, 0.0)
+        self._recognised: RecognisedEnv | None = None
+        if algorithm.rules.start:
+            self._choose_start = machine_code(_start_choice, self.variant, self.learner, 0.0)
             with suppress(UnknownEnvironment):
-                self._known = recognise(self._env, through_recorders=True)
-            if self._known:
-                self.survey(self._known)
-            self._ordinary_share = 0.0 if self._known else self.survey_listed()
+                self._recognised = recognise(env, through_recorders=True, use_action_mask=masked)
+            if self._recognised:
+                self.prepare_for(self._recognised.world())
+            self._ordinary_share = 0.0 if self._recognised else self.prepare_listed_starts()
 
     def advance(self, stop: Counts) -> None:
         now = self.counts()
         steps_left, episodes_left = stop.timesteps - now.timesteps, stop.episodes - now.episodes
         self.reserve(steps_left)
         # Every look-up and call saved here shows against an environment as quick as ours.
-        env_reset, env_step, met, by_bytes = self._env.reset, self._env.step, self._met, self._by_bytes
+        env_reset, env_step, indices, by_bytes = self.env.reset, self.env.step, self._indices, self._by_bytes
         learner, run, begin, step, callback = self.learner, self.run, self._begin, self._step, self.callback
-        first_action, chooses_starts = int(self._env.action_space.start), self.agent.rules.start is not None
-        low, high = self.agent._reward_range
-        action, chosen_action = self.actions.item(), NO_ACTION
+        action_of, chooses_starts = self._action_of, self.algorithm.rules.start is not None
+        low, high, _ = self.algorithm.rewards
+        action, chosen_action, masked = self.actions.item(), NO_ACTION, learner.masked
 
-        self._intact = False
+        self._between_steps = False
         while steps_left and episodes_left:
             if action != NO_ACTION:
-                taken = action + first_action
+                taken = action_of(action)
                 observation, reward, terminated, truncated, info = env_step(taken)
             elif chooses_starts or self._seed is not None:
                 (observation, info, chosen_action), terminated = self._special_reset(), False
             else:
                 (observation, info), terminated = env_reset(), False
             try:
-                state = met[observation.tobytes() if by_bytes else observation]
+                index = indices[observation.tobytes() if by_bytes else observation]
             except (KeyError, TypeError, AttributeError):
-                state = self._meet(observation, info, terminated)
+                index = self._on_new_observation(observation, terminated)
+            if masked and not terminated:
+                self._on_mask(index, info)
             if action == NO_ACTION:
-                action = begin(learner, run, state, chosen_action)
+                action = begin(learner, run, index, chosen_action)
                 continue
 
-            reward = float(reward)
+            if type(reward) is not float:
+                reward = _as_float(reward)
             if not low <= reward <= high:
-                raise self.agent._reward_error(reward)
-            action = step(learner, run, reward, state, terminated, truncated)
+                raise self.algorithm.rewards.error(reward)
+            action = step(learner, run, reward, index, terminated, truncated)
             steps_left -= 1
             if action == NO_ACTION:
                 episodes_left -= 1
             if callback:
-                self._report(taken, state, reward, terminated, action == NO_ACTION, info)
+                self._report(taken, observation, reward, terminated, action == NO_ACTION, info)
                 if self.stopped:
                     break
-        self._intact = True
+        self._between_steps = True
 
-    def bookmark(self) -> dict[str, Any]:
+    def resume_point(self) -> ResumePoint | None:
         if self._seed is not None:  # nothing was stepped
-            return {}
-        lane = {"lane": self.run.lanes.item()} if self._intact else {}
-        return {"driver": "stepping", "random_state": _random_state(self._env), **lane}
+            return None
+        point = super().resume_point() if self._between_steps else ResumePoint(self.name, env=self.env)
+        assert point is not None
+        point.random_state = _random_state(self.env)
+        return point
 
-    def _resume(self, request: "Request") -> None:
-        bookmark = self.agent.bookmark
-        left_at, now_at = bookmark.get("random_state"), _random_state(self._env)
-        if left_at is not None and left_at == now_at:
+    def _resume(self, request: Request) -> None:
+        point, core = self.state.resume_point, self.env.unwrapped
+        left_at, now_at = point and point.random_state, _random_state(self.env)
+        if point and left_at and left_at == now_at:
             # As in SB3, only a run that keeps its counters goes on with the episode in progress.
-            if "lane" in bookmark and not (request.reset_num_timesteps or self.keeps_steps):
-                self.run.lanes[0] = tuple(bookmark["lane"])
-        elif left_at is not None and now_at is not None and self.agent.seed is not None:
-            self._env.unwrapped.np_random.bit_generator.state = left_at
-        elif bookmark and self.agent.seed is not None and isinstance(self._env.unwrapped, KArmedBanditEnv):
-            # A seeded reset would undo the drift so far.
-            self._env.unwrapped.np_random = np.random.default_rng(self.env_seed())
+            if not request.reset_num_timesteps:
+                self.take_up(point)
+        elif left_at and now_at and self.state.seeds_env:
+            core.np_random.bit_generator.state = left_at
+        elif point and self.state.seeds_env and isinstance(core, WorldEnv):
+            # A seeded reset would undo what carries over between episodes, such as a bandit's drift.
+            core.np_random = np.random.default_rng(self.state.next_env_seed())
         else:
-            self._seed = self.env_seed()
+            self._seed = self.state.next_env_seed()
 
     def _special_reset(self) -> tuple[Any, dict[str, Any], int]:
-        """The seeded first reset, or one to a chosen state. It also gives any first action."""
+        """The seeded first reset, or one to a chosen observation. It also gives any first action."""
         seed, self._seed = self._seed, None
-        state, action = ANY_START, NO_ACTION
+        start, action = ANY_START, NO_ACTION
         if seed is None:
-            state, action = self._choose_start(self.learner, self._ordinary_share)
-        if state == ANY_START:
-            observation, info = self._env.reset(seed=seed)
+            start, action = self._choose_start(self.learner, self._ordinary_share)
+        if start == ANY_START:
+            observation, info = self.env.reset(seed=seed)
             return observation, info, action
-        wanted = self.tables.observations.element(state)
-        if self._known:
-            return *self._known.reset_to(self._env, wanted), action
+        wanted = self.state.observations.element(start)
+        if self._recognised:
+            return *self._recognised.reset_to(self.env, wanted), action
         try:
-            observation, info = self._env.reset(options={"state": wanted})
+            observation, info = self.env.reset(options={"state": wanted})
         except (ValueError, TypeError) as error:
             raise start_refused(wanted, error) from error
-        if self.tables.observations.index(observation) != state:
+        if self.state.observations.index(observation) != start:
             raise start_refused(wanted, observation)
         return observation, info, action
 
-    def _meet(self, observation: Any, info: dict[str, Any], terminated: bool) -> int:
+    def _on_new_observation(self, observation: Any, terminated: bool) -> int:
         """Number an observation, and remember it if there will be no more to do when it next comes."""
-        state = self.tables.observations.index(observation)
-        if self.needs_meeting and not terminated:
-            mask = info.get("action_mask")
-            self.meet(np.array([state]), None if mask is None else [mask])
-        settled = not (self.tables.masked or (self.needs_meeting and terminated))
-        if settled and len(self._met) < _MOST_REMEMBERED:
+        numbering = self.state.observations
+        if isinstance(numbering, FeatureRows):
+            self.run.features[0] = numbering.rows(observation)
+            return 0
+        index = numbering.index(observation)
+        if not (terminated or self.state.masked):
+            self.tabulate_policies(np.array([index]))
+        if not (terminated and self.algorithm.tabulate_policies) and len(self._indices) < _MOST_REMEMBERED:
             with suppress(TypeError, AttributeError):  # it cannot be a key
-                self._met[observation.tobytes() if self._by_bytes else observation] = state
-        return state
+                self._indices[observation.tobytes() if self._by_bytes else observation] = index
+        return index
+
+    def _on_mask(self, index: int, info: dict[str, Any]) -> None:
+        mask = self._action_masks() if self._action_masks else info.get("action_mask")
+        if mask is None:
+            raise no_mask()
+        contents = (np.concatenate(mask, axis=None) if type(mask) is tuple else np.asarray(mask)).tobytes()
+        if self._masks.get(index) != contents:
+            self.obey_masks(np.array([index]), legal_actions(self.state.actions, [mask]))
+            self._masks[index] = contents
 
     def _report(
-        self, action: int, state: int, reward: float, terminated: bool, done: bool, info: Any
+        self, action: Any, observation: Any, reward: float, terminated: bool, done: bool, info: Any
     ) -> None:
         """Show the callback this step as a `VecEnv` of one would."""
-        observations = self.tables.observations
         info = {**info, "TimeLimit.truncated": done and not terminated}
         if done:
-            info["terminal_observation"] = observations.element(state)
-            info.setdefault("episode", self.agent.recent_episodes(1)[0])
+            info["terminal_observation"] = observation
+            (total_reward,), (length,), _ = self.state.latest_episodes(1)
+            info.setdefault("episode", {"r": float(total_reward), "l": int(length)})
+        numbering = self.state.observations
+        if self.state.has_features:
+            batch = np.array([observation])
+        else:
+            batch = numbering.elements(np.array([numbering.index(observation)]))
         self.call_back(
             actions=np.array([action]),
-            new_obs=observations.elements(np.array([state])),
+            new_obs=batch,
             rewards=np.array([reward]),
             dones=np.array([done]),
             infos=[info],
         )
+
+
+def _as_float(reward: Any) -> float:
+    try:
+        return float(reward.item() if type(reward) is np.ndarray else reward)
+    except (TypeError, ValueError):
+        raise ValueError(f"A reward must be one number, not {reward!r}.") from None
 
 
 def _random_state(env: Any) -> dict[str, Any] | None:

@@ -1,155 +1,106 @@
-"""One call of `learn`: pick a driver, then run it in stretches between schedules, logs and the bar."""
+"""One call of `learn`: pick a driver, then run it in chunks between schedules, callbacks and logs."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
 
-from gym_mc.checks import whole_number
-from gym_mc.recognition import UnknownEnvironment, recognise
-from mc_agents.engine.base import NO_LIMIT, Counts, Driver
+from mc_agents.engine.algorithm import Algorithm
+from mc_agents.engine.base import Driver
+from mc_agents.engine.bypass import recognised_copies
 from mc_agents.engine.compiled import CompiledDriver
+from mc_agents.engine.request import NO_LIMIT, Counts, Request
 from mc_agents.engine.stepping import SteppingDriver
 from mc_agents.engine.vector import VectorDriver
-from mc_agents.schedules import schedule_stage, schedules_of
-
-if TYPE_CHECKING:
-    from mc_agents.agent import Agent
+from mc_agents.schedules import schedule_stage
+from mc_agents.state import AgentState
 
 _AUTO_LOG_ENTRIES = 20
 
 
-@dataclass
-class Request:
-    """The arguments of `Agent.learn`, checked. Learning pauses at each of `stages` and ends at the last."""
-
-    unit: str
-    stages: Sequence[Any]
-    max_episode_steps: int | None
-    tb_log_name: str
-    callback: Any = None
-    log_interval: Any = "auto"
-    reset_num_timesteps: bool = True
-    progress_bar: bool = False
-    use_action_mask: bool = False
-
-    def __post_init__(self) -> None:
-        if self.unit not in Counts._fields:
-            raise ValueError(f'unit must be "timesteps" or "episodes", not {self.unit!r}.')
-        self.stages = [whole_number(f"total_{self.unit}", count) for count in self.stages]
-        if not self.stages or self.stages != sorted(self.stages):
-            raise ValueError("The counts must be one or more numbers, in increasing order.")
-        if self.log_interval not in (None, "auto"):
-            self.log_interval = whole_number("log_interval", self.log_interval, low=1)
-        if self.max_episode_steps is not None:
-            self.max_episode_steps = whole_number("max_episode_steps", self.max_episode_steps, low=1)
-        if self.callback:
-            from mc_agents.sb3 import as_callback
-
-            self.callback = as_callback(self.callback)
+def _choose_driver(state: AgentState, algorithm: Algorithm, env: Any, request: Request) -> Driver:
+    if copies := recognised_copies(env, request):
+        return CompiledDriver(state, algorithm, env, request, copies)
+    return (SteppingDriver if isinstance(env, gym.Env) else VectorDriver)(state, algorithm, env, request)
 
 
-def train(agent: "Agent", env: Any, request: Request) -> Iterator[int]:
-    """Learn as requested, yielding the count of each stage as it is reached."""
-    if env is not None:
-        agent.set_env(env)
-    if agent.env is None:
-        raise ValueError("There is no environment to learn in: call learn(env, n).")
-    driver = _choose_driver(agent, request)
-    agent.compiled = isinstance(driver, CompiledDriver)
-    if request.reset_num_timesteps:
-        agent.tally.fill(0)
-    run = _Run(agent, driver, request)
+class Training:
+    """Chunks end only where something is due, and where they end never changes what is learnt.
 
-    if callback := request.callback:
-        callback.init_callback(agent)
-        # SB3's progress bar takes an infinite total to mean that there is no telling.
-        total_timesteps = run.total if request.unit == "timesteps" else float("inf")
-        names = {"self": agent, "total_timesteps": total_timesteps, "tb_log_name": request.tb_log_name}
-        callback.on_training_start(names, {})
-        callback.on_rollout_start()
-        driver.callback = callback
-    *pauses, amount = request.stages
-    agent.bookmark = {}
-    try:
-        with _progress_bar(type(agent).__name__, amount, request.progress_bar) as show:
-            for count in pauses:
-                run.proceed(count, show)
-                agent.bookmark = driver.bookmark()
-                yield count
-                agent.bookmark = {}
-            run.proceed(NO_LIMIT, show)
-    finally:
-        agent.bookmark = driver.bookmark()
-    if callback:
-        callback.on_rollout_end()
-        callback.on_training_end()
-    yield amount
+    Attributes:
+        compiled: Whether it bypasses the environment's `step`.
+        total: The count at which it ends, in the request's unit.
+    """
 
-
-def _choose_driver(agent: "Agent", request: Request) -> Driver:
-    if not isinstance(agent.env, gym.Env):
-        return VectorDriver(agent, request)
-    if request.callback or request.use_action_mask:
-        return SteppingDriver(agent, request)
-    try:
-        known = recognise(agent.env)
-    except UnknownEnvironment:
-        return SteppingDriver(agent, request)
-    return CompiledDriver(agent, request, known)
-
-
-class _Run:
-    """Stretches end only where something is due, and where they end never changes what is learnt."""
-
-    def __init__(self, agent: "Agent", driver: Driver, request: Request) -> None:
-        self._agent, self._driver, self._unit = agent, driver, request.unit
-        now, amount = driver.counts(), request.stages[-1]
-        self._start = getattr(now, self._unit)
-        self.total = self._start + amount
+    def __init__(self, state: AgentState, algorithm: Algorithm, env: Any, request: Request) -> None:
+        self._state, self._request, self._move_schedules = state, request, algorithm.move_schedules
+        self._driver = driver = _choose_driver(state, algorithm, env, request)
+        self.compiled = isinstance(driver, CompiledDriver)
+        if request.reset_num_timesteps:
+            state.counters["timesteps"] = state.counters["episodes"] = 0
+        self._unit, self._start = request.unit, driver.counts()
+        self.total = getattr(self._start, self._unit) + request.stages[-1]
         driver.budget = Counts(NO_LIMIT, NO_LIMIT)._replace(**{self._unit: self.total})
-        self._schedules = schedules_of(agent)
 
-        logged = agent.start_logs(request.tb_log_name, request.reset_num_timesteps)
-        self._log_unit, self._log_interval = "episodes", (logged and request.log_interval) or NO_LIMIT
-        if self._log_interval == "auto":
-            self._log_unit, self._log_interval = self._unit, max(amount // _AUTO_LOG_ENTRIES, 1)
-        self._next_log = getattr(now, self._log_unit) + self._log_interval
+        self._periodic, self._calls = None, 0
+        if request.callback and request.callback.is_periodic and not isinstance(driver, VectorDriver):
+            self._periodic = request.callback
+        else:
+            driver.callback = request.callback
+        self._log: Callable[[], None] | None = None
+        self._log_unit, self._log_interval, self._next_log = "episodes", NO_LIMIT, NO_LIMIT
 
-    def proceed(self, until: int, show: Callable[[int], None]) -> None:
-        """Learn until this much of the request is done, or all of it."""
-        driver, now, pause = self._driver, self._driver.counts(), self._start + until
-        while not driver.finished(now) and getattr(now, self._unit) < pause:
-            driver.advance(self._next_stop(now, pause))
-            now = driver.counts()
-            overdue = getattr(now, self._log_unit) - self._next_log
-            if overdue >= 0:
-                self._agent.dump_logs()
-                self._next_log += (overdue // self._log_interval + 1) * self._log_interval
-            show(getattr(now, self._unit) - self._start)
+    def log_with(self, log: Callable[[], None]) -> None:
+        """Call this at the request's `log_interval`."""
+        self._log, self._log_interval = log, self._request.log_interval or NO_LIMIT
+        if self._request.log_interval == "auto":
+            self._log_unit, self._log_interval = (
+                self._unit,
+                max(self._request.stages[-1] // _AUTO_LOG_ENTRIES, 1),
+            )
+        self._next_log = getattr(self._start, self._log_unit) + self._log_interval
+
+    def proceed(self, until: int = NO_LIMIT, show: Callable[[int], None] = lambda done: None) -> None:
+        """Learn until this much of the request is done, or all of it, showing how much is."""
+        driver, now, start = self._driver, self._driver.counts(), getattr(self._start, self._unit)
+        self._state.resume_point = None
+        try:
+            while not driver.finished(now) and getattr(now, self._unit) < start + until:
+                driver.advance(self._next_stop(now, start + until))
+                now = driver.counts()
+                if self._periodic:
+                    self._call_back(now)
+                overdue = getattr(now, self._log_unit) - self._next_log
+                if self._log and overdue >= 0:
+                    self._log()
+                    self._next_log += (overdue // self._log_interval + 1) * self._log_interval
+                show(getattr(now, self._unit) - start)
+        finally:
+            self._state.resume_point = driver.resume_point()
 
     def _next_stop(self, now: Counts, pause: int) -> Counts:
-        stop = {"timesteps": now.timesteps + self._driver.stretch, "episodes": NO_LIMIT}
+        stop = {"timesteps": now.timesteps + self._driver.chunk, "episodes": NO_LIMIT}
         done, due = getattr(now, self._unit), self.total
         if done >= self.total:  # a Monte Carlo agent is finishing its episode
             due, stop["episodes"] = NO_LIMIT, now.episodes + 1
-        elif self._schedules:
+        elif self._move_schedules:
             progress_remaining, due = schedule_stage(done, self.total)
-            self._schedules(progress_remaining)
+            self._move_schedules(progress_remaining)
+        if self._periodic:
+            next_call = (self._calls + self._periodic.quiet_calls() + 1) * self._driver.steps_per_call
+            stop["timesteps"] = min(stop["timesteps"], self._start.timesteps + next_call)
         stop[self._unit] = min(stop[self._unit], due, pause)
         stop[self._log_unit] = min(stop[self._log_unit], self._next_log)
         return Counts(stop["timesteps"], stop["episodes"])
 
-
-@contextmanager
-def _progress_bar(name: str, total: int, wanted: bool) -> Iterator[Callable[[int], None]]:
-    if not wanted:
-        yield lambda done: None
-        return
-    from rich.progress import Progress
-
-    with Progress() as bar:
-        task = bar.add_task(name, total=total)
-        yield lambda done: bar.update(task, completed=done)
+    def _call_back(self, now: Counts) -> None:
+        """Bring a periodic callback up to date. Only the last of the calls that it is owed can act."""
+        assert self._periodic is not None
+        calls, remainder = divmod(now.timesteps - self._start.timesteps, self._driver.steps_per_call)
+        calls += bool(remainder) and self._driver.finished(now)
+        if calls > self._calls:
+            self._periodic.skip(calls - self._calls - 1)
+            self._calls = calls
+            self._state.resume_point = self._driver.resume_point()  # a checkpoint holds it
+            self._driver.stopped = not self._periodic.call()
+            self._state.resume_point = None

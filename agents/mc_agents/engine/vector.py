@@ -1,7 +1,7 @@
-"""Learn by stepping a vector environment, with one compiled call for all its members."""
+"""Learn by stepping a vector environment, with one compiled call for all its copies."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv
@@ -10,75 +10,74 @@ from numpy.typing import NDArray
 from gym_mc.jit import inline
 from gym_mc.spaces import Flags, Indices
 from gym_mc.worlds.base import ANY_START
-from mc_agents.engine.base import NO_LIMIT, Counts, Driver, start_refused, stepped_max_length
+from mc_agents.engine.algorithm import Algorithm
+from mc_agents.engine.attributes import gives_masks
+from mc_agents.engine.base import Driver, own_cut, start_refused
+from mc_agents.engine.cursors import Run, stepper
 from mc_agents.engine.kernels import machine_code
-from mc_agents.engine.lanes import Lanes, lane_functions
-from mc_agents.engine.members import GymnasiumMembers, Members, Outcome, SB3Members
+from mc_agents.engine.request import NO_LIMIT, Counts, Request
+from mc_agents.engine.vector_envs import Copies, GymnasiumCopies, Outcome, SB3Copies
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, opened
+from mc_agents.state import AgentState, ResumePoint
 
-if TYPE_CHECKING:
-    from mc_agents.agent import Agent
-    from mc_agents.engine.training import Request
-
-_STEPS_PER_STRETCH = 32
+_CALLS_PER_CHUNK = 32
 
 
 @inline
-def _apply_mask(agent: Learner, state: int, blocked: Flags) -> None:
-    """Members that see the same observation may have different masks."""
-    for action in range(len(blocked)):
-        agent.Q[state, action].blocked = blocked[action]
+def _apply_mask(agent: Learner, observation: int, legal: Flags) -> None:
+    """Copies that see the same observation may have different masks."""
+    for action in range(len(legal)):
+        agent.Q[observation, action].blocked = not legal[action]
 
 
-def _start_choices(rules: Rules) -> Callable[..., None]:
-    choose_start = lane_functions(rules).choose_start
+def _start_choices(rules: Rules, has_features: bool) -> Callable[..., None]:
+    choose_start = stepper(rules, has_features).choose_start
 
     def choose_all(
-        learner: Learner, members: Indices, states: Indices, actions: Indices, share: float
+        learner: Learner, copies: Indices, starts: Indices, actions: Indices, share: float
     ) -> None:
-        agent = opened(learner)
-        for row in range(len(members)):
-            states[row], actions[members[row]] = choose_start(agent, share)
+        for row, env_index in enumerate(copies):
+            starts[row], actions[env_index] = choose_start(opened(learner, env_index), share)
 
     return choose_all
 
 
-def _episode_starts(rules: Rules) -> Callable[..., None]:
-    begin, sample = lane_functions(rules).begin, rules.policy.sample
+def _episode_starts(rules: Rules, has_features: bool) -> Callable[..., None]:
+    begin, sample = stepper(rules, has_features).begin, rules.policy.sample
 
     def begin_all(
-        learner: Learner, run: Lanes, states: Indices, blocked: Flags, ready: Flags, room: int, out: Indices
+        learner: Learner, run: Run, seen: Indices, legal: Flags, ready: Flags, room: int, out: Indices
     ) -> None:
         """Begin up to `room` episodes, with any first action that `out` holds. Leave all actions there."""
-        agent = opened(learner)
-        for member in range(len(states)):
-            if run.lanes[member].action != NO_ACTION or not ready[member]:
-                out[member] = max(run.lanes[member].action, 0)
+        for env_index in range(len(seen)):
+            if run.cursors[env_index].action != NO_ACTION or not ready[env_index]:
+                out[env_index] = max(run.cursors[env_index].action, 0)
                 continue
-            _apply_mask(agent, states[member], blocked[member])
+            agent = opened(learner, env_index)
+            _apply_mask(agent, seen[env_index], legal[env_index])
             if room > 0:
-                out[member] = begin(agent, run, member, states[member], out[member])
+                out[env_index] = begin(agent, run, env_index, seen[env_index], out[env_index])
                 room -= 1
-            else:  # nothing more is learnt from this member, but it must step with the rest
-                out[member] = sample(agent, states[member])
+            else:  # nothing is learnt from this copy, but it must step with the rest
+                out[env_index] = sample(agent, seen[env_index])
 
     return begin_all
 
 
-def _steps(rules: Rules) -> Callable[..., int]:
-    advance = lane_functions(rules).advance
+def _steps(rules: Rules, has_features: bool) -> Callable[..., int]:
+    advance = stepper(rules, has_features).advance
 
-    def step_all(learner: Learner, run: Lanes, outcome: Any, timesteps: int, overlong: Indices) -> int:
-        """Returns how many episodes we cut ourselves, and lists their members in `overlong`."""
-        states, blocked, rewards, terminated, truncated = outcome
-        agent, count = opened(learner), 0
-        for member in range(len(states)):
-            if run.lanes[member].action != NO_ACTION and run.tally[0].timesteps < timesteps:
-                state, ended, cut = states[member], terminated[member], truncated[member]
+    def step_all(learner: Learner, run: Run, outcome: Any, timesteps: int, overlong: Indices) -> int:
+        """Returns how many episodes we cut ourselves, and lists their copies in `overlong`."""
+        seen, legal, rewards, terminated, truncated = outcome
+        count = 0
+        for env_index in range(len(seen)):
+            if run.cursors[env_index].action != NO_ACTION and run.counters[0].timesteps < timesteps:
+                agent, ended, cut = opened(learner, env_index), terminated[env_index], truncated[env_index]
                 if not ended:
-                    _apply_mask(agent, state, blocked[member])
-                action = advance(agent, run, member, rewards[member], state, ended, cut)
-                overlong[count] = member
+                    _apply_mask(agent, seen[env_index], legal[env_index])
+                action = advance(agent, run, env_index, rewards[env_index], seen[env_index], ended, cut)
+                overlong[count] = env_index
                 count += (action == NO_ACTION) and not (ended or cut)
         return count
 
@@ -86,35 +85,41 @@ def _steps(rules: Rules) -> Callable[..., int]:
 
 
 class VectorDriver(Driver):
-    """Every episode that is begun is finished, or returns would lean toward the short ones."""
+    """Every episode that is begun is finished, or returns would lean toward the short ones.
 
-    def __init__(self, agent: "Agent", request: "Request") -> None:
-        env, n = agent.env, agent.env.num_envs
-        limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
-        super().__init__(agent, request, n, stepped_max_length(request, None, limit))
-        self.stretch = _STEPS_PER_STRETCH * n
-        kind = GymnasiumMembers if isinstance(env, VectorEnv) else SB3Members
-        self._members: Members = kind(env, self.tables.observations, self.tables.masked)
-        self._first_action = int(self.tables.actions.element(0))
-        self._env_id = id(env)
+    So where copies can only be reset all together, a reset waits until none has an episode in progress.
+    """
 
-        variant, learner, ints, flags = (agent.rules,), self.learner, np.zeros(n, np.int64), np.zeros(n, bool)
+    name = "vector"
+
+    def __init__(self, state: AgentState, algorithm: Algorithm, env: Any, request: Request) -> None:
+        n, limit = env.num_envs, getattr(getattr(env, "spec", None), "max_episode_steps", None)
+        masked = gives_masks(env) if request.use_action_mask is None else request.use_action_mask
+        super().__init__(state, algorithm, env, n, own_cut(request, None, limit), masked)
+        self.chunk = _CALLS_PER_CHUNK * n
+        self._copies: Copies = (GymnasiumCopies if isinstance(env, VectorEnv) else SB3Copies)(env, state)
+        self._reset_is_due = False
+
+        variant, learner, ints, flags = self.variant, self.learner, np.zeros(n, np.int64), np.zeros(n, bool)
         self._unmasked = none = np.zeros((n, 0), bool)
         self._begin = machine_code(_episode_starts, variant, learner, self.run, ints, none, flags, 0, ints)
         outcome = ints, none, np.zeros(n), flags, flags
         self._step = machine_code(_steps, variant, learner, self.run, outcome, 0, ints)
-        if agent.rules.start:
+        if algorithm.rules.start:
             self._choose_starts = machine_code(_start_choices, variant, learner, ints, ints, ints, 0.0)
-            self._ordinary_share = self.survey_listed()
-        self._members.reset(None if agent.bookmark.get("env") == self._env_id else self.env_seed())
+            self._ordinary_share = self.prepare_listed_starts()
+        # Seeding the same environment again would undo what carries over, such as a bandit's drift.
+        self._copies.reset(
+            None if state.resume_point and state.resume_point.env is env else state.next_env_seed()
+        )
 
     def advance(self, stop: Counts) -> None:
-        self.reserve(_STEPS_PER_STRETCH)
+        self.reserve(_CALLS_PER_CHUNK)
         now = self.counts()
-        for _ in range(_STEPS_PER_STRETCH):
-            actions = self._actions(now) + self._first_action
+        for _ in range(_CALLS_PER_CHUNK):
+            actions = self.state.actions.elements(self._actions(now))
             learning = self.actions != NO_ACTION
-            outcome = self._members.step(actions)
+            outcome = self._copies.step(actions)
             self._learn(outcome, learning)
             if self.callback:
                 self.call_back(
@@ -122,57 +127,74 @@ class VectorDriver(Driver):
                     new_obs=outcome.observations,
                     rewards=outcome.rewards,
                     dones=learning & (self.actions == NO_ACTION),
-                    infos=self._members.info_list(outcome),
+                    infos=self._copies.info_list(outcome),
                 )
             now = self.counts()
             if self.stopped or now.timesteps >= stop.timesteps or now.episodes >= stop.episodes:
                 return
 
-    def bookmark(self) -> dict[str, Any]:
-        return {"driver": "vector", "env": self._env_id}
+    def resume_point(self) -> ResumePoint:
+        return ResumePoint(self.name, env=self.env)
 
     def _actions(self, now: Counts) -> Indices:
-        """Begin the episodes that the budget has room for, and give every member's next action."""
-        members = self._members
-        in_progress = np.count_nonzero(self.actions != NO_ACTION)
+        """Begin the episodes that the budget has room for, and give every copy's next action."""
+        copies, chooses_starts = self._copies, self.algorithm.rules.start is not None
+        in_progress = int(np.count_nonzero(self.actions != NO_ACTION))
         room = self.budget.episodes - now.episodes - in_progress
-        if self.keeps_steps:
+        if self.finishes_episodes:
             room = min(room, self.budget.timesteps - now.timesteps - in_progress)
+        if not copies.restarts_singly and (self._reset_is_due or chooses_starts):
+            if in_progress:
+                room = 0
+            else:
+                copies.restart(np.arange(len(self.actions)))
+                self._reset_is_due = False
         actions = np.full(len(self.actions), NO_ACTION)
-        if self.agent.rules.start and room > 0:
+        if chooses_starts and room > 0:
             self._start_where_chosen(
-                np.flatnonzero(members.ready & (self.actions == NO_ACTION))[:room], actions
+                np.flatnonzero(copies.ready & (self.actions == NO_ACTION))[:room], actions
             )
-        blocked = self._meet_some(members.states, members.masks, members.ready)
-        self._begin(self.learner, self.run, members.states, blocked, members.ready, room, actions)
+        seen, legal = self._show(copies.current, copies.legal, copies.ready)
+        self._begin(self.learner, self.run, seen, legal, copies.ready, room, actions)
         return actions
 
     def _start_where_chosen(self, idle: Indices, actions: Indices) -> None:
-        states = np.empty_like(idle)
-        self._choose_starts(self.learner, idle, states, actions, self._ordinary_share)
-        idle, states = idle[states != ANY_START], states[states != ANY_START]
+        starts = np.empty_like(idle)
+        self._choose_starts(self.learner, idle, starts, actions, self._ordinary_share)
+        idle, starts = idle[starts != ANY_START], starts[starts != ANY_START]
         if idle.size:
-            self._members.restart(idle, states)
-            reached, element = self._members.states[idle], self.tables.observations.element
-            for wrong in np.flatnonzero(reached != states):
-                raise start_refused(element(int(states[wrong])), element(int(reached[wrong])))
+            self._copies.restart(idle, starts)
+            reached, element = self._copies.current[idle], self.state.observations.element
+            if (reached != starts).any():
+                wrong = (reached != starts).argmax()
+                raise start_refused(element(int(starts[wrong])), element(int(reached[wrong])))
 
     def _learn(self, outcome: Outcome, learning: Flags) -> None:
-        rewards = self._per_member(outcome.rewards, np.float64)
-        terminated = self._per_member(outcome.terminated, np.bool_)
-        self.agent._check_rewards(np.where(learning, rewards, 0.0))
-        blocked = self._meet_some(outcome.states, outcome.masks, learning & ~terminated)
-        checked = outcome.states, blocked, rewards, terminated, self._per_member(outcome.truncated, np.bool_)
-        last_step = NO_LIMIT if self.keeps_steps else self.budget.timesteps
+        rewards, terminated = (
+            self._per_copy(outcome.rewards, np.float64),
+            self._per_copy(outcome.terminated, np.bool_),
+        )
+        self.algorithm.rewards.check(np.where(learning, rewards, 0.0))
+        seen, legal = self._show(outcome.reached, outcome.legal, learning & ~terminated)
+        checked = seen, legal, rewards, terminated, self._per_copy(outcome.truncated, np.bool_)
+        last_step = NO_LIMIT if self.finishes_episodes else self.budget.timesteps
         overlong = np.empty(len(learning), np.int64)
         if count := self._step(self.learner, self.run, checked, last_step, overlong):
-            self._members.restart(overlong[:count])
+            if self._copies.restarts_singly:
+                self._copies.restart(overlong[:count])
+            else:
+                self._reset_is_due = True
 
-    def _per_member(self, values: Any, dtype: type) -> NDArray[Any]:
+    def _per_copy(self, values: Any, dtype: type) -> NDArray[Any]:
         return np.ascontiguousarray(values, dtype).reshape(len(self.actions))
 
-    def _meet_some(self, states: Indices, masks: Any, chosen: Flags) -> Flags:
-        """Get ready to act in the chosen members' states. Returns which actions each member must avoid."""
-        if self.needs_meeting:
-            self.meet(states[chosen], None if masks is None else masks[chosen])
-        return np.ascontiguousarray(masks == 0) if self.tables.masked else self._unmasked
+    def _show(self, current: NDArray[Any], legal: Any, acting: Flags) -> tuple[Indices, Flags]:
+        """Get the agent ready for the copies that will act. Returns every copy's observation and mask."""
+        if self.state.has_features:
+            self.run.features[:], current = current, np.zeros(len(current), np.int64)
+        if legal is not None:
+            self.obey_masks(current[acting], legal[acting])
+            return current, np.ascontiguousarray(legal)
+        if self.algorithm.tabulate_policies:
+            self.tabulate_policies(current[acting])
+        return current, self._unmasked

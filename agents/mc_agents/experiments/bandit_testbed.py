@@ -15,10 +15,10 @@ from gym_mc.envs.bandit import draw_means
 from gym_mc.spaces import Floats
 from gym_mc.worlds.bandit import BanditSampler, bandit_world, best_mean, pull
 from mc_agents.bandits.base import BanditAgent
-from mc_agents.engine.compiled import ACTIONS_PER_STRETCH
+from mc_agents.engine.compiled import ACTIONS_PER_CHUNK
 from mc_agents.engine.kernels import machine_code
 from mc_agents.rules.base import Learner, Rules, n_actions, opened
-from mc_agents.schedules import schedule_stage, schedules_of
+from mc_agents.schedules import schedule_stage
 
 MAX_STEPS = 20_000_000
 
@@ -136,7 +136,7 @@ def _run_together(
     """Each run is one observation of a single agent, which keeps a row of estimates for each."""
     agent._bind(spaces.Discrete(means.shape[0]), spaces.Discrete(means.shape[1]))
     agent._check_rewards(np.array(bandit_world(arms._replace(means=means)).reward_range))
-    sums, schedules, done = np.zeros((steps, 5)), schedules_of(agent), 0
+    sums, schedules, done = np.zeros((steps, 5)), agent._algorithm().move_schedules, 0
     arguments = agent._state.unrolled_learner(), arms, means, means.max(axis=1), np.zeros(len(means))
     play = machine_code(_testbed_loop, (agent.rules,), *arguments, sums, nogil=True)
     while done < steps and not cancelled.is_set():
@@ -144,7 +144,7 @@ def _run_together(
         if schedules:
             progress_remaining, stop = schedule_stage(done, steps)
             schedules(progress_remaining)
-        stop = min(stop, done + max(ACTIONS_PER_STRETCH // means.size, 1))
+        stop = min(stop, done + max(ACTIONS_PER_CHUNK // means.size, 1))
         play(*arguments, sums[done:stop])
         done = stop
     return sums

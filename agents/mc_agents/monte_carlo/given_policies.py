@@ -1,7 +1,7 @@
 """Agents that are handed a policy. Rules cannot call it, so it is copied into the table state by state."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +9,9 @@ from gym_mc.jit import inline
 from gym_mc.policies import policy_table
 from gym_mc.spaces import Floats, Indices
 from mc_agents.averaging import AveragingAgent
-from mc_agents.rules.actions import Row, drawn_from, random_action, weighted_action
+from mc_agents.offline import OfflineAgent
+from mc_agents.rules.actions import Row, argmax, drawn_from, random_action, weighted_action
 from mc_agents.rules.base import Learner, n_actions
-
-if TYPE_CHECKING:
-    from mc_agents.ope import Log
 
 
 @inline
@@ -22,7 +20,17 @@ def _given_probabilities(agent: Learner, state: int, out: Row) -> None:
         out[action] = agent.Q[state, action].policy
 
 
-GIVEN_POLICY = drawn_from(_given_probabilities)
+@inline
+def _given_probability(agent: Learner, state: int, action: int) -> float:
+    return float(agent.Q[state, action].policy)
+
+
+@inline
+def _likeliest_action(agent: Learner, state: int) -> int:
+    return argmax(_given_probability, agent, state)
+
+
+GIVEN_POLICY = drawn_from(_given_probabilities)._replace(greedy=_likeliest_action)
 
 
 @inline
@@ -34,7 +42,7 @@ def given_behavior(agent: Learner, state: int) -> tuple[int, float]:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GivenPolicyAgent(AveragingAgent):
+class GivenPolicyAgent(OfflineAgent, AveragingAgent):
     """Each name in `policies` is a parameter, where None means uniform, and a field of the cells."""
 
     state_fields = (("prepared", "?"), ("uniform_behavior", "?"))
@@ -43,22 +51,6 @@ class GivenPolicyAgent(AveragingAgent):
         if name in self.policies and name in vars(self):
             raise ValueError(f"The estimates belong to this {name}. Make a new agent for another.")
         super().__setattr__(name, value)
-
-    def learn_from(self, log: "Log") -> Self:
-        """Learn from logged episodes, whose propensities take the place of a behaviour policy.
-
-        An agent that has no environment takes its spaces from the log. If the log is refused, nothing is
-        learnt. A prediction agent's policy may be any target that `ope.evaluate` takes, but for a column.
-        """
-        from mc_agents.monte_carlo import from_logs  # agents that only play never load `ope`
-
-        log = from_logs.fitted_to(self, log)
-        if "behavior" not in self.policies:
-            from_logs.require_own_policy(self, log)
-        elif "policy" in self.policies:
-            from_logs.require_coverage(self, log)
-        from_logs.replay(self, log)
-        return self
 
     def _tabulate_policies(self, states: Indices, afresh: bool = False) -> None:
         Q, V = self._state.Q, self._state.V
@@ -74,13 +66,13 @@ class GivenPolicyAgent(AveragingAgent):
             V["prepared"][new] = True
 
     def _rows(self, name: str, states: Indices) -> Floats:
-        tables, policy = self._state, getattr(self, name)
-        rows = 1.0 - tables.Q["blocked"][states]
+        state, policy = self._state, getattr(self, name)
+        rows = 1.0 - state.Q["blocked"][states]
         if policy is not None:
-            rows *= policy_table(policy, tables.observations, tables.actions, states)
+            rows *= policy_table(policy, state.observations, state.actions, states)
         totals: Floats = rows.sum(axis=1, keepdims=True)
         if not totals.all():
-            observation = tables.observations.element(int(states[totals.argmin()]))
+            observation = state.observations.element(int(states[totals.argmin()]))
             raise ValueError(f"At observation {observation} the {name} takes only masked actions.")
         return np.asarray(rows / totals)
 
@@ -89,7 +81,8 @@ class GivenPolicyAgent(AveragingAgent):
         if "behavior" not in rows:
             return
         needed = rows["policy"] > 0 if "policy" in rows else ~self._state.Q["blocked"][states]
-        for row, action in np.argwhere(needed & (rows["behavior"] == 0)).tolist():
+        if (missing := np.argwhere(needed & (rows["behavior"] == 0))).size:
+            row, action = missing[0].tolist()
             raise ValueError(
                 f"The behavior policy never takes action {self._state.actions.element(action)} at "
                 f"observation {self._state.observations.element(int(states[row]))}, but the target may."

@@ -58,6 +58,3 @@ class PredictionAgent(GivenPolicyAgent):
 
     def _state_values(self, states: Indices) -> Any:
         return self._state.V["value"][states]
-
-    def _greedy_actions(self, states: Indices) -> Any:
-        return self._probabilities(states).argmax(axis=-1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,12 @@ def leader(score: Score, agent: Learner, state: int) -> tuple[int, float, bool]:
             second = lesser if lesser > second else second
             top = candidate if candidate > top else top
     return best, top, second >= top
+
+
+@inline
+def argmax(score: Score, agent: Learner, state: int) -> int:
+    """The first allowed action with the top score."""
+    return leader(score, agent, state)[0]
 
 
 @inline
@@ -124,6 +131,24 @@ def epsilon_greedy_value(agent: Learner, state: int) -> float:
     return value
 
 
+@cache
+def best_tried(value: Score | None = None, otherwise: Score | None = None) -> Callable[[Learner, int], int]:
+    """Choose the tried action of highest `value`. Where none is counted as tried, a second score decides."""
+    value = value or action_value
+    otherwise = otherwise or value
+
+    @inline
+    def value_if_tried(agent: Learner, state: int, action: int) -> float:
+        return value(agent, state, action) if agent.Q[state, action].count > 0 else -math.inf
+
+    @inline
+    def choose(agent: Learner, state: int) -> int:
+        best, top, _ = leader(value_if_tried, agent, state)
+        return best if top > -math.inf else argmax(otherwise, agent, state)
+
+    return choose
+
+
 def epsilon_greedy(score: Score) -> ActionRule:
     """Soft choice by the agent's `epsilon` setting, if it has a value."""
 
@@ -135,7 +160,7 @@ def epsilon_greedy(score: Score) -> ActionRule:
     def probabilities(agent: Learner, state: int, out: Row) -> None:
         soft_probabilities(score, agent, state, max(agent.settings.epsilon, 0.0), out)
 
-    return ActionRule(sample, probabilities)
+    return ActionRule(sample, probabilities, value=action_value if score is tried_value else score)
 
 
 def greedy(score: Score) -> ActionRule:
@@ -149,7 +174,8 @@ def greedy(score: Score) -> ActionRule:
     def probabilities(agent: Learner, state: int, out: Row) -> None:
         soft_probabilities(score, agent, state, 0.0, out)
 
-    return ActionRule(sample, probabilities)
+    # The score may hold a bonus for exploring, so it is no value.
+    return ActionRule(sample, probabilities, greedy=best_tried(otherwise=score))
 
 
 def highest(fill_scores: FillRow) -> ActionRule:
@@ -168,15 +194,32 @@ def highest(fill_scores: FillRow) -> ActionRule:
     return ActionRule(sample, probabilities)
 
 
+@inline
+def _renormalise(agent: Learner, state: int, out: Row) -> None:
+    """Share what masked actions have among the others, or evenly if they had nothing."""
+    total, choices = 0.0, 0
+    for action in range(n_actions(agent)):
+        total += out[action] * allowed(agent, state, action)
+        choices += allowed(agent, state, action)
+    for action in range(n_actions(agent)):
+        out[action] = (out[action] / total if total > 0 else 1 / choices) * allowed(agent, state, action)
+
+
 def drawn_from(fill_probabilities: FillRow) -> ActionRule:
     """Draw from what `fill_probabilities(agent, state, out)` gives."""
 
     @inline
+    def probabilities(agent: Learner, state: int, out: Row) -> None:
+        fill_probabilities(agent, state, out)
+        if agent.masked:
+            _renormalise(agent, state, out)
+
+    @inline
     def sample(agent: Learner, state: int) -> int:
-        fill_probabilities(agent, state, agent.scratch)
+        probabilities(agent, state, agent.scratch)
         return weighted_action(agent, agent.scratch)
 
-    return ActionRule(sample, fill_probabilities)
+    return ActionRule(sample, probabilities)
 
 
 GREEDY = greedy(action_value)

@@ -1,14 +1,61 @@
-"""All that is particular to files of format 1."""
+"""All that is particular to files of format 1: `migrate` makes one look like a file of today."""
 
 from typing import Any
 
+import numpy as np
+
+from mc_agents.rules.memory import Arrays
+
+_MONTE_CARLO = (
+    "MCPrediction",
+    "OffPolicyMCPrediction",
+    "MCExploringStarts",
+    "OnPolicyMC",
+    "OffPolicyMC",
+    "MCUCB",
+)
+_FAMILY_BANDITS = ("UCB1Tuned", "KLUCB", "IMED", "Thompson")
+_AGENTS = (
+    *_MONTE_CARLO,
+    *_FAMILY_BANDITS,
+    *("QLearning", "SARSA", "EpsilonGreedy", "ExploreThenCommit", "UCB1", "GradientBandit"),
+)
+# The arguments that keep an agent learning as it did, where today's defaults would not.
+_PARAMETERS: dict[str, dict[str, Any]] = {}
 _FIELDS = {
-    "sum_squared_weights": "concentration",
-    "sum_weighted_errors": "tilt",
-    "sum_squared_errors": "spread",
+    "concentration": "sum_squared_weights",
+    "tilt": "sum_weighted_errors",
+    "spread": "sum_squared_errors",
 }
+_CURSOR = ("observation", "action", "propensity", "length", "total_reward", "world_state")
+_RING = 128
 
 
-def stored_name(header: dict[str, Any], name: str) -> str:
-    table, _, field = name.partition(".")
-    return f"{table}.{_FIELDS[field]}" if header["version"] == 1 and field in _FIELDS else name
+def migrate(old: dict[str, Any], old_arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    parameters, settings = _PARAMETERS.get(old["agent"], {}) | old["parameters"], {}
+    arrays = {}
+    for name, array in old_arrays.items():
+        table, dot, field = name.partition(".")
+        arrays[f"parameter.{name}" if name in parameters else table + dot + _FIELDS.get(field, field)] = array
+    for name, value in old["parameters"].items():
+        if isinstance(value, dict):
+            parameters[name], settings[name] = "schedule", value["schedule_now"]
+
+    tally, bookmark = old["tally"], old["bookmark"]
+    slots = np.arange(max(tally["episodes"] - _RING, 0), tally["episodes"]) % _RING
+    cursor = dict(zip(_CURSOR, bookmark["lane"], strict=True)) if "lane" in bookmark else None
+    resume_point = {
+        "driver": bookmark.get("driver"),
+        "cursor": cursor,
+        "random_state": bookmark.get("random_state"),
+    }
+    header = {
+        **{key: old[key] for key in ("agent", "observation_space", "action_space", "masked", "compiled")},
+        "module": "mc_agents" if old["agent"] in _AGENTS else None,
+        "parameters": parameters,
+        "settings": settings,
+        "counters": tally | {name: np.array(tally[name])[slots] for name in ("returns", "lengths")},
+        "resume_point": resume_point if bookmark else None,
+        "arrays": ["Q.value", "Q.count", "Q.blocked", "V.value", "V.count", "deck", "rng", "predict_rng"],
+    }
+    return header, arrays

@@ -1,6 +1,7 @@
 """Writing a file so that a failure never leaves half of it."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     draft = path.with_name(f".{uuid4().hex}.part")
     try:
         with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

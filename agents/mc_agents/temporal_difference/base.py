@@ -6,7 +6,7 @@ from gym_mc.jit import inline
 from mc_agents.agent import Agent
 from mc_agents.rules.base import Learner
 from mc_agents.rules.estimates import UNSET, Cell, move_toward
-from mc_agents.settings import Rate, epsilon_setting, gamma_setting, step_size_setting
+from mc_agents.settings import Rate, epsilon_setting, setting, step_size_setting
 
 
 @inline
@@ -20,4 +20,4 @@ def step_toward(agent: Learner, cell: Cell, target: float) -> None:
 class TemporalDifferenceAgent(Agent):
     epsilon: Rate = epsilon_setting(0.1)
     step_size: Rate | None = step_size_setting()
-    gamma: float = gamma_setting()
+    gamma: float = setting(1.0, high=1)

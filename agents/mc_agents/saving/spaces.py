@@ -1,31 +1,14 @@
-"""What the writer and the reader agree on."""
+"""Spaces as JSON."""
 
 import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
 
 from gym_mc.spaces import Labels
-from mc_agents.state import AgentState
 
-FORMAT = "gym-mc agent"
-VERSION = 2
-HEADER = "agent.json"
-MAX_HEADER_BYTES = 64 * 2**20
 _MAX_COMPONENTS = 10_000
-
-
-def arrays_of(tables: AgentState) -> dict[str, NDArray[Any]]:
-    """Views of the tables, by their names in the file. A field apiece lets the cells' layout change."""
-    cells = {
-        f"{letter}.{name}": table[name]
-        for letter, table in (("Q", tables.Q), ("V", tables.V))
-        for name in table.dtype.names or ()
-        if name != "first_visit"
-    }
-    return {**cells, "deck": tables.deck, "rng": tables.rng, "predict_rng": tables.predict_rng}
 
 
 def describe_space(space: Any) -> dict[str, Any]:
@@ -41,11 +24,13 @@ def describe_space(space: Any) -> dict[str, Any]:
             }
         case spaces.MultiBinary():
             return {"type": "MultiBinary", "n": space.n}
+        case spaces.Box():
+            return {"type": "Box", "low": space.low, "high": space.high, "dtype": str(space.dtype)}
         case spaces.Tuple():
             return {"type": "Tuple", "parts": [describe_space(part) for part in space.spaces]}
         case spaces.Dict():
             return {"type": "Dict", "parts": [[key, describe_space(part)] for key, part in space.items()]}
-    return {"type": "Labels", "labels": space.labels}
+    return {"type": "Labels", "labels": list(map(_describe_label, space.labels))}
 
 
 def build_space(description: dict[str, Any]) -> spaces.Space[Any]:
@@ -58,10 +43,24 @@ def build_space(description: dict[str, Any]) -> spaces.Space[Any]:
         case {"type": "MultiBinary", "n": n}:
             if math.prod(np.ravel(n).tolist()) <= _MAX_COMPONENTS:
                 return spaces.MultiBinary(n)
+        case {"type": "Box", "low": low, "high": high, "dtype": dtype}:
+            return spaces.Box(np.array(low, dtype), np.array(high, dtype), dtype=dtype)
         case {"type": "Tuple", "parts": parts}:
             return spaces.Tuple(map(build_space, parts))
         case {"type": "Dict", "parts": parts}:
             return spaces.Dict([(key, build_space(part)) for key, part in parts])
         case {"type": "Labels", "labels": labels}:
-            return Labels(tuple(label) if isinstance(label, list) else label for label in labels)
+            return Labels(map(_build_label, labels))
     raise ValueError("a space is unknown or too large")
+
+
+def _describe_label(label: Any) -> Any:
+    if isinstance(label, frozenset):
+        return {"frozenset": list(map(_describe_label, label))}
+    return list(map(_describe_label, label)) if isinstance(label, tuple) else label
+
+
+def _build_label(description: Any) -> Any:
+    if isinstance(description, dict):
+        return frozenset(map(_build_label, description["frozenset"]))
+    return tuple(map(_build_label, description)) if isinstance(description, list) else description
