@@ -7,6 +7,7 @@ All that leans on Numba's private parts is in this file.
 import linecache
 import operator
 import re
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
+from numba.core.ir import Loc
 from numba.core.types import containers
 from numba.extending import intrinsic, register_jitable
 
@@ -29,6 +31,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Without Numba's reference counting, handing arrays from function to function costs nothing.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _OWN_PACKAGES = ("gym_mc.", "mc_agents.")
+_ALLOCATION = "Only accept returning of array passed into the function as argument"
 
 _registered: set[Any] = set()
 
@@ -159,8 +162,8 @@ class Kernel:
                 dispatcher._cache = _DiskCache(function)
         try:
             return dispatcher, dispatcher.compile(signature)
-        except NumbaError as error:
-            if explanation := _explain(str(error), parts):
+        except (NumbaError, KeyError) as error:
+            if explanation := _explain(_report(error), parts):
                 raise CompileError(explanation) from None
             raise
 
@@ -205,6 +208,16 @@ def _compiling() -> Iterator[None]:
             numba.config.DISABLE_JIT = disabled
 
 
+def _report(error: Exception) -> str:
+    """Numba's account of a failure. Of a record's missing field it gives none, but its frames know the line."""
+    if isinstance(error, NumbaError):
+        return str(error)
+    owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    places = [owner.loc for owner in reversed(owners) if isinstance(getattr(owner, "loc", None), Loc)]
+    lines = (f'File "{place.filename}", line {place.line}' for place in places)
+    return "\n".join([f"There is no field or setting named {error}.", *lines])
+
+
 def _explain(report: str, parts: list[Any]) -> str | None:
     """The line of a user's function that Numba's report comes down to, and the reason that it gives."""
     functions = [
@@ -222,6 +235,9 @@ def _explain(report: str, parts: list[Any]) -> str | None:
             ):
                 reason = re.split(r"Failed in nopython mode pipeline.*\n", report[: place.start()])[-1]
                 reason = " ".join(re.split(r"There are \d+ candidate|During: |File \"", reason)[0].split())
+                reason = reason.replace(
+                    _ALLOCATION, "Compiled code cannot make arrays: declare them in `memory`"
+                )
                 reason = re.sub(r"Learner\(.*\)|Record\(.*?\)", "...", reason)[:300]
                 text = linecache.getline(code.co_filename, line).strip()
                 return (

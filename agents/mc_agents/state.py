@@ -112,7 +112,10 @@ class AgentState:
 
     def next_env_seed(self) -> int | None:
         """A seed for the environment that follows from the agent's, and is new each time."""
-        return None if not self.seeds_env else int(self.rng[0]) >> 33
+        if not self.seeds_env:
+            return None
+        seed, self.rng[1] = np.random.SeedSequence(self.rng.tolist()).generate_state(2, np.uint64)
+        return int(seed) >> 33  # SB3 adds each copy's index, and the sum must fit 32 bits
 
     def latest_episodes(self, count: int) -> list[NDArray[Any]]:
         """The returns, lengths and `terminated` flags of up to `count` episodes on the tape, in order."""

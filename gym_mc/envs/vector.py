@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -17,8 +17,7 @@ from gym_mc.envs.base import WorldEnv
 from gym_mc.jit import Kernel, inline
 from gym_mc.random import Rng, new_rng
 from gym_mc.spaces import Flags, Indices, extent, indexer_for
-from gym_mc.worlds.base import ANY_START
-from gym_mc.worlds.table import TABLE, TableSampler, table_world
+from gym_mc.worlds.base import ANY_START, Dynamics
 
 MAX_ENVS = 10_000_000
 _NO_FINAL = -1
@@ -238,20 +237,19 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
         return starts
 
 
-_table_step = TABLE.step
+@cache
+def _kernels_of(dynamics: Dynamics) -> Kernels:
+    step = dynamics.step
 
+    @inline
+    def step_copy(data: Any, copy: int, state: int, action: int, rng: Rng) -> tuple[int, float, bool]:
+        return step(data, state, action, rng)
 
-@inline
-def _step_copy(
-    sampler: TableSampler, copy: int, state: int, action: int, rng: Rng
-) -> tuple[int, float, bool]:
-    return _table_step(sampler, state, action, rng)
+    return kernels_for(dynamics.reset, dynamics.observe, step_copy)
 
 
 class TableVectorEnv(CompiledVectorEnv):
     """Copies of any environment that has a model. If it has masks, they are in `info["action_mask"]`."""
-
-    _kernels = kernels_for(TABLE.reset, TABLE.observe, _step_copy)
 
     def __init__(
         self,
@@ -260,11 +258,15 @@ class TableVectorEnv(CompiledVectorEnv):
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
-        world = table_world(single.model)
+        world = single.world()
         starts = world.decision_observations
         super().__init__(single, world.data, starts, num_envs, max_episode_steps, autoreset_mode)
-        self._legal_by_state, self._legal_by_observation = single.model.legal, world.legal
+        self._dynamics, self._legal = world.dynamics, world.legal
         self._every_observation = self._indexer.elements(np.arange(single.model.observation.max() + 1))
+
+    @property
+    def _kernels(self) -> Kernels:  # type: ignore[override]
+        return _kernels_of(self._dynamics)
 
     @property
     def start_states(self) -> list[Any]:
@@ -275,13 +277,15 @@ class TableVectorEnv(CompiledVectorEnv):
         return _take(self._every_observation, seen)
 
     def _begin(self, mask: Flags, *, seeded: bool) -> dict[str, Any]:
-        return _mask_info(self._legal_by_state, self._states, mask)
+        if self._dynamics.legal:  # states that look alike allow different actions
+            return _mask_info(self._world.legal, self._states, mask)
+        return _mask_info(self._legal, self._seen, mask)
 
     def _step_infos(self, restarted: Flags | None) -> tuple[dict[str, Any], dict[str, Any]]:
-        if self._legal_by_state is None:
+        if self._legal is None:
             return {}, {}
-        final = {} if restarted is None else _mask_info(self._legal_by_observation, self._final, restarted)
-        return _mask_info(self._legal_by_state, self._states, np.ones(self.num_envs, bool)), final
+        final = {} if restarted is None else _mask_info(self._legal, self._final, restarted)
+        return self._begin(np.ones(self.num_envs, bool), seeded=False), final
 
 
 def _mask_info(legal: Flags | None, rows: Indices, given: Flags) -> dict[str, Any]:

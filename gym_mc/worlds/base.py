@@ -49,6 +49,7 @@ class World:
         legal: For each observation and action, whether the action may be taken, or None if all may.
         has_memory: Whether play changes `data`, and so carries over from one episode to the next. Its
             arrays are then the environment's own, and a seeded `reset` of the environment restores them.
+        chosen_starts: Whether `reset` can start in any of `decision_observations`.
     """
 
     dynamics: Dynamics
@@ -58,3 +59,4 @@ class World:
     can_resume: Callable[[int, int, int], bool]
     legal: Flags | None = None
     has_memory: bool = False
+    chosen_starts: bool = True

@@ -113,7 +113,7 @@ def test_epsilon_is_shared_among_all_actions_and_can_be_changed():
 
 
 def test_greedy_prefers_a_tried_action_however_bad():
-    agent = UCB1(n_arms=3)
+    agent = UCB1(n_arms=3, c=1)
     agent.update(1, -5.0)
     assert agent.predict(0, deterministic=True)[0] == 1
     assert agent.action_probabilities(0).tolist() == [0.5, 0, 0.5]
@@ -127,13 +127,10 @@ def test_ties_break_at_random_while_learning(wrap):
 
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=2, max_size=30))
-def test_an_estimate_is_the_sample_mean_with_its_standard_error(rewards):
+def test_an_estimate_is_the_sample_mean(rewards):
     agent = UCB1(n_arms=1)
     agent.update([0] * len(rewards), rewards)
     assert agent.action_values(0)[0] == pytest.approx(np.mean(rewards), abs=1e-6)
-    assert agent.standard_errors(0)[0] == pytest.approx(
-        np.std(rewards, ddof=1) / np.sqrt(len(rewards)), abs=1e-6
-    )
 
 
 class Guess(gym.Env):

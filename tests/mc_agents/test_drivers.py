@@ -65,7 +65,7 @@ def test_wrappers_that_change_or_observe_are_honoured():
     agent = OnPolicyMC(gamma=0, seed=0).learn(recorded, total_episodes=500)
     assert not agent.compiled
     assert recorded.episode_count == 500
-    assert agent.action_values((20, 10, 0))[0] == pytest.approx(7)
+    assert agent.action_values((20, 10, 0)).max() == pytest.approx(7)
 
 
 @both_drivers

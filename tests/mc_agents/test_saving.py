@@ -5,6 +5,7 @@ import os
 import pickle
 import re
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import gymnasium as gym
@@ -14,10 +15,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import blackjack, both_drivers, every_agent, loops, make_agent, snapshot, stepped, stick_on_20
 
+from gym_mc.jit import inline
 from mc_agents import UCB1, Agent, MCExploringStarts, MCPrediction, OnPolicyMC, QLearning, Thompson
+from mc_agents.rules.actions import EPSILON_GREEDY, epsilon_greedy_value
+from mc_agents.rules.base import NO_ACTION, Rules
+from mc_agents.rules.estimates import move_toward
+from mc_agents.settings import setting
 
 # Files written by released versions. They are never rewritten.
 RELEASED = Path(__file__).parent / "saved"
+# Thompson's propensities are integrals, and format 1's release took them to this accuracy.
+QUADRATURE = 3e-4
 
 
 def as_bytes(agent):
@@ -113,8 +121,75 @@ def test_files_of_released_versions_open_whole(name):
     assert all(setting in repr(agent) for setting in re.findall(r"\w+=[^,)]+", expected["repr"]))
     assert agent.num_timesteps == expected["num_timesteps"]
     for accessor in "state_value", "action_values", "visit_counts", "action_probabilities":
-        np.testing.assert_allclose(getattr(agent, accessor)(states), expected[accessor], atol=1e-9)
+        np.testing.assert_allclose(
+            getattr(agent, accessor)(states),
+            expected[accessor],
+            atol=1e-9 if (name, accessor) != ("Thompson", "action_probabilities") else QUADRATURE,
+        )
     assert agent.learn(loops(), 100).visit_counts(states).sum() > np.sum(expected["visit_counts"])
+
+
+CASES = json.loads((RELEASED / "1" / "cases" / "expected.json").read_text())
+
+
+@inline
+def expected_sarsa(agent, state, action, reward, next_state, terminated):
+    expected = 0.0 if terminated else epsilon_greedy_value(agent, next_state)
+    move_toward(agent.Q[state, action], reward + expected, agent.settings.step_size)
+    return NO_ACTION
+
+
+@pytest.fixture
+def own_class():
+    """The first release's example of an agent of one's own."""
+
+    @dataclass(kw_only=True, eq=False, repr=False)
+    class ExpectedSARSA(Agent):
+        epsilon: float = setting(0.1, high=1, schedulable=True)
+        step_size: float = setting(0.5, high=1, schedulable=True)
+
+        rules = Rules(EPSILON_GREEDY, after_step=expected_sarsa)
+
+    return ExpectedSARSA
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_released_files_of_every_kind_open_whole_and_save_again(case, own_class):
+    expected, opened = CASES[case], Agent.load(RELEASED / "1" / "cases" / case)
+    assert (type(opened) is own_class) == (case == "own_class")
+    for agent in opened, reloaded(opened):
+        assert agent.num_timesteps == expected["num_timesteps"]
+        for accessor in "state_value", "action_values", "visit_counts", "action_probabilities":
+            answer = getattr(agent, accessor)(expected["observations"])
+            np.testing.assert_allclose(
+                answer, expected[accessor], atol=QUADRATURE if case == "live" else 1e-9
+            )
+
+
+@pytest.mark.parametrize(
+    ("case", "env"),
+    [("mid_episode", gym.make("CliffWalking-v1")), ("mid_horizon", gym.make("KArmedBandit-v0", horizon=50))],
+)
+def test_a_released_file_goes_on_with_its_episode_as_its_release_would(case, env):
+    agent = Agent.load(RELEASED / "1" / "cases" / case).learn(env, 667, reset_num_timesteps=False)
+    np.testing.assert_allclose(
+        agent.action_values(CASES[case]["observations"]), CASES[case]["action_values_667_steps_later"]
+    )
+
+
+def test_a_class_that_is_defined_again_replaces_the_old_one(own_class):
+    content = as_bytes(own_class(env=loops()))
+    again = dataclass(kw_only=True, eq=False, repr=False)(
+        type("ExpectedSARSA", (own_class,), {"__module__": __name__, "cell_fields": (("added", "f8"),)})
+    )
+    assert type(Agent.load(io.BytesIO(content))) is again
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It has no modes.")
+def test_saving_again_keeps_a_files_mode(tmp_path):
+    (path := tmp_path / "agent.zip").touch(0o600)
+    UCB1(n_arms=2).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_paths_are_named_as_in_sb3(tmp_path):
@@ -163,14 +238,19 @@ def test_another_agents_file_is_refused():
         (lambda header, _: header.update(version=3), "Upgrade gym-mc"),
         (lambda header, _: header.update(padding=" " * 2**26), "header is too large"),
         (lambda header, _: header["observation_space"].update(n=10**12), "too large for a table"),
-        (lambda header, _: header["observation_space"].update(n=10**7), "smaller than its spaces"),
+        (lambda header, _: header["observation_space"].update(n=10**7), "that its spaces call for"),
         (
             lambda header, _: header.update(observation_space={"type": "MultiBinary", "n": 10**12}),
             "too large",
         ),
         (lambda header, _: header["parameters"].update(env="antigravity:Trap-v0"), "do not fit"),
         (lambda header, _: header["parameters"].update(gamma=7), "gamma must be"),
-        (lambda header, _: header["resume_point"].update(cursor={"observation": 0, "action": 9, "length": 0}), "out of range"),
+        (
+            lambda header, _: header["resume_point"].update(
+                cursor={"observation": 0, "action": 9, "length": 0}
+            ),
+            "out of range",
+        ),
         (lambda _, files: files.update({"deck.npy": npy(np.full(7, 99))}), "out of range"),
         (lambda _, files: files.update({"Q.blocked.npy": npy(np.ones((3, 2), bool))}), "out of range"),
         (lambda _, files: files.update({"Q.value.npy": npy(np.full((3, 2), np.nan))}), "finite"),

@@ -66,7 +66,8 @@ def test_monitor_sees_every_episode(name):
 @every_agent
 def test_dummy_and_subprocess_environments_teach_the_same(name, subprocess_env):
     dummy, subprocess = (
-        make_agent(name).learn(env, 300) for env in (make_vec_env(ENV_ID, 2, wrapper_class=gym.Wrapper), subprocess_env)
+        make_agent(name).learn(env, 300)
+        for env in (make_vec_env(ENV_ID, 2, wrapper_class=gym.Wrapper), subprocess_env)
     )
     assert snapshot(dummy) == snapshot(subprocess)
     assert dummy.num_timesteps >= 300

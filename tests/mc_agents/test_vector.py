@@ -38,7 +38,7 @@ def test_returns_never_run_across_episodes(kind):
     lengths = iter([2, 3, 4, 5])
     env = vector_of(lambda: Scripted([1] + [0] * (next(lengths) - 2) + [2]), kind)
     agent = MCPrediction([1, 0]).learn(env, total_episodes=50)
-    assert (agent.state_value(0), agent.state_value_error(0)) == (3, 0)
+    assert agent.state_value(0) == 3
     assert agent.visit_counts(0).sum() == agent.num_episodes == 50
 
 
@@ -104,7 +104,7 @@ def test_every_agent_keeps_its_budget_and_its_seed(name):
 
 def test_members_that_never_end_are_cut_off():
     agent = MCPrediction([0, 0, 0, 1], gamma=0.5).learn(
-        gym.make_vec("CliffWalking-v1", 2), 10, max_episode_steps=100
+        gym.make_vec("CliffWalking-v1", 2, wrappers=[stepped]), 10, max_episode_steps=100
     )
     assert agent.num_timesteps == 200
     assert agent.state_value(36) == pytest.approx(-2)

@@ -157,7 +157,7 @@ def upper_bound(agent: Learner, state: int, action: int, c: float) -> float:
 
 def guarded(policy: ActionRule, assume: Assume, learn: Learn = learn_reward) -> Rules:
     """The rules of an agent that follows `policy` whenever it does not pull an arm that is due."""
-    sample_freely, free_probabilities = policy
+    sample_freely, free_probabilities = policy.sample, policy.probabilities
 
     @inline
     def sample(agent: Learner, state: int) -> int:

@@ -16,7 +16,7 @@ from mc_agents.engine.request import Request
 _SB3_DUMMY_VEC_ENV = ("stable_baselines3.common.vec_env.dummy_vec_env", "DummyVecEnv")
 
 
-def recognised_copies(env: Any, request: Request) -> list[RecognisedEnv]:
+def recognised_copies(env: Any, request: Request, chooses_starts: bool) -> list[RecognisedEnv]:
     """The environment, or a vector's identical copies. The list is empty if it has to be stepped."""
     if request.callback and not request.callback.is_periodic:
         return []
@@ -29,7 +29,7 @@ def recognised_copies(env: Any, request: Request) -> list[RecognisedEnv]:
         return []
     if request.use_action_mask and world.legal is None and not hasattr(copies[0].env, "action_masks"):
         return []
-    if not isinstance(env, gym.Env) and world.has_memory:
+    if (chooses_starts and not world.chosen_starts) or (world.has_memory and not isinstance(env, gym.Env)):
         return []
     return copies if all(_alike(copies[0], other) for other in copies[1:]) else []
 

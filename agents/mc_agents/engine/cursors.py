@@ -55,6 +55,7 @@ class Stepper(NamedTuple):
         choose_start: `(agent, ordinary_share) -> (observation or ANY_START, action or NO_ACTION)`.
         begin: `(..., observation, action or NO_ACTION) -> the first action`.
         advance: `(..., reward, observation, terminated, truncated) -> the next action or NO_ACTION`.
+        idle: `(..., observation) -> action`, for a copy that must step though nothing is learnt from it.
         replay: `(..., observation, action, propensity, reward, next_observation, terminated, truncated)`,
             for a step that someone else has taken. It begins an episode if none is in progress.
         update: `(agent, observation, action, reward, next_observation, terminated, truncated) -> action`,
@@ -64,6 +65,7 @@ class Stepper(NamedTuple):
     choose_start: Callable[[Learner, float], tuple[int, int]]
     begin: Callable[..., int]
     advance: Callable[..., int]
+    idle: Callable[..., int]
     replay: Callable[..., None]
     update: Callable[..., int]
 
@@ -188,6 +190,11 @@ def stepper(rules: Rules, has_features: bool = False) -> Stepper:
         return NO_ACTION if over else act(agent, run, env_index, observation, next_action)
 
     @inline
+    def idle(agent: Learner, run: Run, env_index: int, observation: int) -> int:
+        keep_features(agent, run, env_index)
+        return sample(agent, observation)
+
+    @inline
     def replay(
         agent: Learner,
         run: Run,
@@ -207,7 +214,7 @@ def stepper(rules: Rules, has_features: bool = False) -> Stepper:
         cursor.observation, cursor.action, cursor.propensity = observation, action, propensity
         learn(agent, run, env_index, reward, next_observation, ended, cut)
 
-    return Stepper(choose_start, begin, advance, replay, update)
+    return Stepper(choose_start, begin, advance, idle, replay, update)
 
 
 def new_run(state: AgentState, n_envs: int, max_length: int, room: int = 0) -> Run:

@@ -19,7 +19,7 @@ _AUTO_LOG_ENTRIES = 20
 
 
 def _choose_driver(state: AgentState, algorithm: Algorithm, env: Any, request: Request) -> Driver:
-    if copies := recognised_copies(env, request):
+    if copies := recognised_copies(env, request, algorithm.rules.start is not None):
         return CompiledDriver(state, algorithm, env, request, copies)
     return (SteppingDriver if isinstance(env, gym.Env) else VectorDriver)(state, algorithm, env, request)
 

@@ -43,7 +43,7 @@ def _start_choices(rules: Rules, has_features: bool) -> Callable[..., None]:
 
 
 def _episode_starts(rules: Rules, has_features: bool) -> Callable[..., None]:
-    begin, sample = stepper(rules, has_features).begin, rules.policy.sample
+    begin, idle = stepper(rules, has_features).begin, stepper(rules, has_features).idle
 
     def begin_all(
         learner: Learner, run: Run, seen: Indices, legal: Flags, ready: Flags, room: int, out: Indices
@@ -58,8 +58,8 @@ def _episode_starts(rules: Rules, has_features: bool) -> Callable[..., None]:
             if room > 0:
                 out[env_index] = begin(agent, run, env_index, seen[env_index], out[env_index])
                 room -= 1
-            else:  # nothing is learnt from this copy, but it must step with the rest
-                out[env_index] = sample(agent, seen[env_index])
+            else:
+                out[env_index] = idle(agent, run, env_index, seen[env_index])
 
     return begin_all
 

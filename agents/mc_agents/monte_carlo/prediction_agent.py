@@ -54,7 +54,7 @@ class PredictionAgent(GivenPolicyAgent):
 
     @property
     def _counts_first_visits(self) -> bool:
-        return bool(self.settings["first_visit"][0] == 1)
+        return bool(self._settings["first_visit"][0] == 1)
 
     def _state_values(self, states: Indices) -> Any:
         return self._state.V["value"][states]

@@ -133,8 +133,8 @@ def _check_size(snapshot: Snapshot) -> None:
     is_features = isinstance(snapshot.observation_space, spaces.Box) and len(snapshot.arrays["Q.value"]) == 1
     seen = spaces.Discrete(1) if is_features else snapshot.observation_space
     observations, actions = table_indexers(seen, snapshot.action_space)
-    if snapshot.arrays["Q.value"].size < observations.size * actions.size:
-        raise ValueError("its table is smaller than its spaces")
+    if snapshot.arrays["Q.value"].shape != (observations.size, actions.size):
+        raise ValueError("its table does not have the shape and type that its spaces call for")
 
 
 def _plain(value: Any) -> Any:

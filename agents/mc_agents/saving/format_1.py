@@ -21,7 +21,7 @@ _AGENTS = (
     *("QLearning", "SARSA", "EpsilonGreedy", "ExploreThenCommit", "UCB1", "GradientBandit"),
 )
 # The arguments that keep an agent learning as it did, where today's defaults would not.
-_PARAMETERS: dict[str, dict[str, Any]] = {}
+_PARAMETERS: dict[str, dict[str, Any]] = {name: {"robust": False} for name in _FAMILY_BANDITS}
 _FIELDS = {
     "concentration": "sum_squared_weights",
     "tilt": "sum_weighted_errors",

@@ -20,7 +20,16 @@ from gym_mc.model import Model
 from gym_mc.spaces import Flags, Indices, indexer_for
 from gym_mc.worlds import dealing
 from gym_mc.worlds.base import ANY_START, World
-from gym_mc.worlds.dealing import COUNT_AT_DEAL, DECIDING, LEFT, LEFT_AT_DEAL, MAX_COUNT, N_RANKS, NO_CARD, Casino
+from gym_mc.worlds.dealing import (
+    COUNT_AT_DEAL,
+    DECIDING,
+    LEFT,
+    LEFT_AT_DEAL,
+    MAX_COUNT,
+    N_RANKS,
+    NO_CARD,
+    Casino,
+)
 
 MAX_DECKS = 1000
 MAX_HANDS = 8
