@@ -52,7 +52,9 @@ def outline(function: Function) -> Function:
 
 def pasted(function: Function) -> Function:
     """Like `inline`, for a function that returns a record inside a tuple, which a call cannot do."""
-    return _register(function, inline="always")
+    # As an overload it would make Numba prune its callers, dropping writes to arrays that it takes for dead.
+    with _compiling():
+        return cast(Function, numba.njit(inline="always")(function))
 
 
 def is_compilable(function: Any) -> bool:
@@ -209,7 +211,7 @@ def _compiling() -> Iterator[None]:
 
 
 def _report(error: Exception) -> str:
-    """Numba's account of a failure. Of a record's missing field it gives none, but its frames know the line."""
+    """Numba's account of a failure. It gives none of a missing field, but its frames know the line."""
     if isinstance(error, NumbaError):
         return str(error)
     owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
