@@ -37,7 +37,8 @@ class Model:
 
     The outcomes of action `a` in state `s` are the entries from `offsets[s * n_actions + a]` up to the next
     offset in the four outcome arrays. Every pair has at least one, and each has a probability above zero.
-    Where several states look alike, a chosen start means the lowest-numbered of them.
+    Where several states look alike, a chosen start draws among them as `initial` does. If none of them can
+    come first, it means the lowest-numbered.
 
     Compiled code indexes with these values, so the constructor checks them and keeps read-only copies. An
     array that is already read-only, and is no view of another, is kept as it is.

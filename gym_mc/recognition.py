@@ -23,7 +23,7 @@ from gymnasium.wrappers import (
 )
 
 from gym_mc.envs.base import NoModel, WorldEnv
-from gym_mc.envs.blackjack.model import model_for
+from gym_mc.envs.blackjack.model import chosen_cards, model_for
 from gym_mc.envs.blackjack.rules import OBSERVATION_SIZES, RANK_NAMES, RANK_VALUES, Rules
 from gym_mc.model import Model
 from gym_mc.spaces import extent, indexer_for
@@ -84,7 +84,7 @@ class RecognisedEnv:
         if isinstance(env, WorldEnv):
             return wrapped_env.reset(options={"state": observation})
         if type(env) is BlackjackEnv:
-            dealer_card, player_cards = _gymnasium_rules(env).starting_cards(observation)
+            dealer_card, player_cards = chosen_cards(_gymnasium_rules(env), observation, env.np_random)
             _, info = wrapped_env.reset()
             env.dealer[0], env.player = dealer_card, player_cards
             env.dealer_top_card_value_str = "K" if dealer_card == 10 else RANK_NAMES[dealer_card - 1]

@@ -80,6 +80,11 @@ class TableEnv(WorldEnv):
         if state is None:
             starts, bounds = self._starts
             state = int(starts[bisect_right(bounds, self.np_random.random())])
+        elif self._has_look_alikes:
+            model, starts = self._model, self._starts[0]
+            alike = starts[model.observation[starts] == model.observation[state]]
+            if len(alike):
+                state = int(self.np_random.choice(alike, p=model.initial[alike] / model.initial[alike].sum()))
         self._playing = True
         return self._enter(state)
 
@@ -115,6 +120,10 @@ class TableEnv(WorldEnv):
         if state < 0:
             raise ValueError(f"No episode can be in the state {observation!r}.")
         return state
+
+    @cached_property
+    def _has_look_alikes(self) -> bool:
+        return bool(np.count_nonzero(self._chosen_starts >= 0) < self._model.n_states)
 
     @cached_property
     def _chosen_starts(self) -> Indices:

@@ -24,6 +24,7 @@ class TableSampler(NamedTuple):
     """A model as alias tables (Walker 1977), which sample any distribution with one draw.
 
     Each state-action pair has a row of equally likely slots, and the last row holds the first states.
+    The rows before it, counting back, each hold the first states that share one observation.
     A slot yields its own outcome or, past its threshold, the outcome that is its alias.
     """
 
@@ -54,7 +55,12 @@ def _reset(sampler: TableSampler, observation: int, rng: Rng) -> int:
     """A state that looks like `observation`, or for `ANY_START` one drawn as `reset` would."""
     if observation == ANY_START:
         return int(np.int64(_draw(sampler, len(sampler.rows) - 1, rng).state))
-    return int(np.int64(sampler.chosen_start[np.uint64(observation)]))
+    start = np.int64(sampler.chosen_start[np.uint64(observation)])
+    if start >= len(sampler.observation):  # it stands for a row of look-alikes
+        start = np.int64(
+            _draw(sampler, len(sampler.rows) - 2 - (start - len(sampler.observation)), rng).state
+        )
+    return int(start)
 
 
 @inline
@@ -110,8 +116,13 @@ def _is_decision(states: Indices, seen: Indices, state: int, observation: int, s
 
 def _build_table_sampler(model: Model) -> TableSampler:
     first_states = np.flatnonzero(model.initial)
+    n_alike = np.bincount(model.observation[first_states])
+    shared = np.flatnonzero(n_alike > 1)
+    alike = first_states[n_alike[model.observation[first_states]] > 1]
+    first_states = np.concatenate([alike[np.argsort(-model.observation[alike], kind="stable")], first_states])
     probability = np.concatenate([model.probability, model.initial[first_states]])
-    offsets = np.append(model.offsets, len(probability))
+    alike_ends = len(model.probability) + np.cumsum(n_alike[shared[::-1]])
+    offsets = np.concatenate([model.offsets, alike_ends, [len(probability)]])
     rows = np.empty(len(offsets) - 1, _ROW)
     rows["first"], rows["width"] = offsets[:-1], np.diff(offsets)
 
@@ -129,6 +140,8 @@ def _build_table_sampler(model: Model) -> TableSampler:
     seen, first = np.unique(model.observation[starts], return_index=True)
     chosen_start = np.zeros(model.observation.max() + 1, np.uint32)
     chosen_start[seen] = starts[first]
+    chosen_start[model.observation[first_states]] = first_states
+    chosen_start[shared] = model.n_states + np.arange(len(shared))
     observation = model.observation.astype(np.uint32)
     legal = np.ones((0, 0), bool) if model.legal is None else model.legal.copy()
     return TableSampler(int(model.n_actions), rows, slots, observation, chosen_start, legal)

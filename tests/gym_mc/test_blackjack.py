@@ -87,14 +87,20 @@ def test_a_low_start_needs_auto_hit_off():
         BlackjackInfiniteEnv().reset(options={"state": (8, 2, 0)})
 
 
-def test_a_chosen_soft_21_is_not_a_natural():
-    env = BlackjackInfiniteEnv(natural=True)
-    env.reset(seed=0)
-    rewards = set()
-    for _ in range(200):
-        env.reset(options={"state": (21, 10, 1)})
-        rewards.add(env.step(0)[1])
-    assert rewards == {0, 1}
+@pytest.mark.parametrize("vector", [False, True])
+def test_a_chosen_soft_21_is_a_natural_as_often_as_a_dealt_one(vector):
+    n, start, model = 4000, {"state": (21, 2, 1)}, model_for(BOOK)
+    drawn, natural = model.initial[model.observation == OBSERVATIONS.index(start["state"])]
+    if vector:
+        envs = gym.make_vec("BlackjackInfinite-v0", n, natural=True)
+        envs.reset(seed=0, options=start)
+        rewards = envs.step(np.zeros(n, int))[1].tolist()
+    else:
+        env, rewards = BlackjackInfiniteEnv(natural=True), []
+        for seed in range(n):
+            env.reset(seed=seed, options=start)
+            rewards.append(env.step(0)[1])
+    assert rewards.count(1.5) / n == pytest.approx(natural / (natural + drawn), abs=4 * 0.35 / n**0.5)
 
 
 @pytest.mark.parametrize("settings", [{"sab": "no"}, {"observation": "dict"}, {"render_mode": "human"}])

@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 
 from gym_mc.checks import NO_EPISODE, checked_action, checked_choice, chosen_start
 from gym_mc.envs.base import WorldEnv
-from gym_mc.envs.blackjack.model import model_for
+from gym_mc.envs.blackjack.model import chosen_cards, model_for
 from gym_mc.envs.blackjack.rules import HIT, OBSERVATION_SIZES, OBSERVATIONS, RANK_VALUES, Rules
 from gym_mc.envs.blackjack.tables import EMPTY_HAND, tables_for
 from gym_mc.model import Model
@@ -104,9 +104,9 @@ class BlackjackInfiniteEnv(WorldEnv):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Deal a new hand, or the one that `options["state"]` describes."""
-        shoe = self._chosen_ranks(options) if options else b""
         if seed is not None:
             super().reset(seed=seed)
+        shoe = self._chosen_ranks(options) if options else b""
         tables = self._tables
         after = tables.after
         if shoe:
@@ -175,7 +175,7 @@ class BlackjackInfiniteEnv(WorldEnv):
         observation = chosen_start(options)
         if observation is None:
             return b""
-        dealer_card, player_cards = self._rules.starting_cards(observation)
+        dealer_card, player_cards = chosen_cards(self._rules, observation, self.np_random)
         return bytes(map(RANK_VALUES.index, [dealer_card, *player_cards]))
 
     def _more_cards(self) -> bytes:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,6 @@ def model_for(rules: Rules) -> Model:
     hands = {_merged(hand) for hand in dealt}
     while new := {hand.plus(value) for hand in hands if not hand.is_bust for value in RANK_VALUES} - hands:
         hands |= new
-    # Naturals come last, because a chosen start means the first of the states that look alike.
     ordered = sorted(hands, key=lambda hand: (hand.is_natural, hand))
     states = [(hand, card) for hand in ordered for card in DEALER_CARDS]
     number = {state: index for index, state in enumerate(states)}
@@ -65,6 +65,20 @@ def model_for(rules: Rules) -> Model:
     model = Model.from_table([(stick(*state), hit(*state)) for state in states], initial)
     seen = [(hand.total, card, hand.usable_ace) for hand, card in states]
     return replace(model, observation=OBSERVATIONS.indices(seen))
+
+
+def chosen_cards(rules: Rules, observation: Any, rng: np.random.Generator) -> tuple[int, list[int]]:
+    """`Rules.starting_cards`, but a soft 21 is a natural as often as one that is dealt."""
+    dealer_card, cards = rules.starting_cards(observation)
+    hand = hand_of(*cards)
+    is_natural = hand.total == 21 and hand.usable_ace and rng.random() < _share_of_naturals(rules)
+    return dealer_card, [1, 10] if is_natural else cards
+
+
+@cache
+def _share_of_naturals(rules: Rules) -> float:
+    dealt = final_hands(Hand(), rules.player_is_dealt)
+    return dealt[hand_of(1, 10)] / (dealt[hand_of(1, 10)] + dealt[hand_of(1, 5, 5)])
 
 
 def _chance_of(value: int) -> float:
