@@ -110,17 +110,20 @@ def answers_to_features(log: Log, policy: Any, labels: Any) -> tuple[Floats, Any
         labels = list({plain(action): None for answer in answers for action in answer})
         return np.array([[answer.get(label, 0.0) for label in labels] for answer in answers], float), labels
     if np.ndim(answers[0]):
-        known = (getattr(owner, name, None) for name in ("classes_", "arms"))
-        labels = next((each for each in (labels, *known) if each is not None), None)
+        if labels is None and (space := getattr(owner, "action_space", None)) is not None:
+            labels = indexer_for(space).elements(np.arange(indexer_for(space).size))
+        labels = getattr(owner, "classes_", None) if labels is None else labels
         return np.asarray(answers, dtype=np.float64), labels
     chosen = categorise(answers, "the target's actions", lambda row, problem: _refuse(log, row, problem))
     return np.eye(chosen.indexer.size)[chosen.codes], chosen.indexer.elements(np.arange(chosen.indexer.size))
 
 
 def _answers(features: Floats, policy: Any) -> Any:
-    """`predict` takes all the rows at once. A function takes one, unless it cannot."""
+    """A model and its methods take all the rows at once. A function takes one, unless it cannot."""
     if hasattr(policy, "predict"):
         answers = deterministic_action(policy.predict)(features)
+    elif hasattr(getattr(policy, "__self__", None), "predict"):
+        answers = policy(features)
     else:
         try:
             first = policy(features[0])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from gym_mc.checks import checked_choice
 from gym_mc.model import SUM_TOLERANCE
 from gym_mc.policies import is_by_action, policy_table
 from gym_mc.spaces import MAX_TABLE_CELLS, Floats, Indices, Labels, indexer_for
@@ -128,6 +129,7 @@ def target_for(log: Log, policy: Any) -> Target:
     if isinstance(policy, PerRow):
         return _from_rows(log, policy)
     if isinstance(policy, str):
+        checked_choice("A target's name", policy, ("uniform", "logged"))
         actions = "all actions" if log.actions_declared else "the logged actions"
         return replace(_from_vector(log, policy), name=f"uniform over {actions}")
     if isinstance(policy, type):
@@ -137,6 +139,11 @@ def target_for(log: Log, policy: Any) -> Target:
         target = _from_rows(log, PerRow(policy)) if reads_features else _from_code(log, policy)
         learnt = any(agent.has_learnt_from(log) for agent in _learners_behind(policy))
         return replace(target, has_learnt_from_log=learnt)
+    if np.shape(policy) == (len(log),) and not np.isclose(np.sum(policy), 1, atol=0.5):
+        raise ValueError(
+            "The target has a number for each row of the log. If each is its probability of the logged action, "
+            "pass ope.PerRow(numbers)."
+        )
     if is_by_action(policy):
         return _from_vector(_with_room_for(log, [dict(policy.items())]), policy)
     if is_per_row(log, array := np.asarray(policy)):
@@ -179,6 +186,10 @@ def _from_rows(log: Log, policy: PerRow) -> Target:
     labels = [plain(label) for label in labels]
     if not len(set(labels)) == len(labels) == rows.shape[1]:
         raise ValueError(f"There are {rows.shape[1]} columns of probabilities for the actions {labels}.")
+    if hasattr(given, "columns") and not any(label in log.action_space for label in labels):
+        raise ValueError(
+            f"The columns {labels} name no action of the log. Pass ope.PerRow(frame, actions=[...])."
+        )
     log = _with_room_for(log, [dict.fromkeys(labels)])
     actions = indexer_for(log.action_space)
     if (codes := [actions.index(label) for label in labels]) != list(range(actions.size)):

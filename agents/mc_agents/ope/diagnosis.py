@@ -1,6 +1,5 @@
 """Judge whether a log can answer the question, and say why not."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +16,6 @@ MAX_LISTED = 100
 _NEGLIGIBLE_SHARE = 0.01
 # A share that is read from the target itself needs no such allowance.
 _NEGLIGIBLE_GAP = 0.001
-_STANDARD_ERRORS = 3
 _FALSE_ALARM_RISK = 1e-4
 
 
@@ -47,9 +45,8 @@ class Diagnosis:
     @cached_property
     def _shortfall(self) -> float:
         """How far the weights fall short of averaging 1, or 0 if their spread or rounding explains it."""
-        mean, n = self._data.mean_discounted_weight, self._data.log.n_episodes
-        variance = mean**2 * max(n / self._discounted_size - 1, 0) if self._discounted_size else 0.0
-        least = 1 - _STANDARD_ERRORS * math.sqrt(variance / n) - _NEGLIGIBLE_SHARE
+        mean = self._data.mean_discounted_weight
+        least = 1 - self._data.mean_weight_margin - _NEGLIGIBLE_SHARE
         return 1 - mean if mean < least and self._data.heaviest.mean_discounted_weight < least else 0.0
 
     @cached_property

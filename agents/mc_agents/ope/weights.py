@@ -32,7 +32,7 @@ class WeightSums(NamedTuple):
     @classmethod
     def of(cls, weights: Column, length: int) -> "WeightSums":
         parts = np.array([(part.sum(), dot(part, part), part.max()) for part in map(weights, blocks(length))])
-        return cls(*parts[:, :2].sum(axis=0).tolist(), float(parts[:, 2].max()))
+        return cls(float(parts[:, 0].sum()), float(parts[:, 1].sum()), float(parts[:, 2].max()))
 
     @property
     def effective_size(self) -> float:
@@ -61,8 +61,9 @@ class WeightedLog:
 
     @cached_property
     def rounding(self) -> Rounding:
-        # The logging policy's own weights are 1, however its propensities were written.
-        return Rounding(np.ones(1) if self.target.is_logger else self.log.propensities)
+        if self.target.is_logger:  # its weights are 1, however its propensities were written
+            return Rounding(np.ones(1))
+        return Rounding(self.log.propensities, abs(self.mean_discounted_weight - 1) > self.mean_weight_margin)
 
     @property
     def lightest(self) -> "WeightedLog":
@@ -126,6 +127,12 @@ class WeightedLog:
     @property
     def mean_discounted_weight(self) -> float:
         return self.weight_sums.total / self.log.n_episodes
+
+    @property
+    def mean_weight_margin(self) -> float:
+        """Three standard errors of `mean_discounted_weight`."""
+        n = self.log.n_episodes
+        return 3 * math.sqrt(max(self.weight_sums.squares / n - self.mean_discounted_weight**2, 0.0) / n)
 
     @cached_property
     def weighted_return(self) -> float:

@@ -105,6 +105,8 @@ def test_a_column_for_an_action_that_was_never_logged_is_a_gap():
         ({}, {"policy": ope.PerRow(np.full((N, 2), 0.5), [0, 1, 2])}, "2 columns"),
         ({}, {"policy": lambda _, rng=np.random.default_rng(0): rng.integers(2)}, "not a draw"),  # noqa: B008
         ({"actions": ["a", "b"] * (N // 2)}, {}, "actions="),
+        ({}, {"policy": pd.Series(np.full(N, 0.5))}, "PerRow"),
+        ({}, {"policy": pd.DataFrame(np.full((N, 2), 0.5), columns=["p0", "p1"])}, "name no action"),
         ({"episode_ids": np.arange(N) % 7}, {}, "either order"),
         ({"features": None}, {"policy": ope.PerRow(best)}, "features="),
         ({"features": None}, {"regressor": LinearRegression()}, "features="),

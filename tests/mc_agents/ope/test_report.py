@@ -231,7 +231,9 @@ def test_a_rounded_constant_propensity():
 
 
 @pytest.mark.parametrize("as_column", [False, True])
-@pytest.mark.parametrize("logger", [[1 / 3] * 3, [0.9911, 0.0034, 0.0055], [1 / 34] * 34], ids=len)
+@pytest.mark.parametrize(
+    "logger", [[1 / 3] * 3, [0.9911, 0.0034, 0.0055], [1 / 34] * 34, [1 / 96] * 96], ids=len
+)
 def test_propensities_rounded_to_three_decimals(logger, as_column):
     rng, logger, means = np.random.default_rng(0), np.array(logger), np.linspace(0, 10, len(logger))
     covered = np.zeros(2)
