@@ -139,10 +139,14 @@ def target_for(log: Log, policy: Any) -> Target:
         target = _from_rows(log, PerRow(policy)) if reads_features else _from_code(log, policy)
         learnt = any(agent.has_learnt_from(log) for agent in _learners_behind(policy))
         return replace(target, has_learnt_from_log=learnt)
-    if np.shape(policy) == (len(log),) and not np.isclose(np.sum(policy), 1, atol=0.5):
+    if (
+        np.shape(policy) == (len(log),)
+        and len(log) > indexer_for(log.action_space).size
+        and np.sum(policy) > 2
+    ):
         raise ValueError(
-            "The target has a number for each row of the log. If each is its probability of the logged action, "
-            "pass ope.PerRow(numbers)."
+            "The target has a number for each row of the log. If each is its probability of the logged "
+            "action, pass ope.PerRow(numbers)."
         )
     if is_by_action(policy):
         return _from_vector(_with_room_for(log, [dict(policy.items())]), policy)
