@@ -208,7 +208,7 @@ def improve(
         for entry in _entries(policy, state):
             term = policy.weight[entry] * values[policy.next_state[entry]]
             value, size = value + term, size + abs(term)
-        if abs(value - values[at]) > tolerance * size + TINY:
+        if not abs(value - values[at]) <= tolerance * size + TINY < np.inf:
             first_moved, end_moved = min(first_moved, state), state + 1
         updated[at] = _flushed(value)
     return first_moved, end_moved, changes, ties

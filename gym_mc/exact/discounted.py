@@ -38,19 +38,20 @@ def discounted_optimum(decisions: Decisions, gamma: float) -> tuple[Indices, Flo
     """The best action in each state, and its value."""
     if gamma > _MAX_GAMMA:
         return optimal_policy(decisions.process, gamma)
-    with (
-        ThreadPoolExecutor(1)
-        if len(decisions.model.next_state) >= _THREADED_FROM
-        else nullcontext() as helper
-    ):
+    is_large = len(decisions.model.next_state) >= _THREADED_FROM
+    with ThreadPoolExecutor(1) if is_large else nullcontext() as helper:
         if helper:
             helper.submit(lambda: decisions.views)
-        actions, values, is_solved = _iterate(decisions.model, gamma, helper)
+        actions, values, is_solved = _iterate(decisions, gamma, helper)
     actions, values = actions[decisions.states], values[decisions.states]
     return (actions, values) if is_solved else optimal_policy(decisions.process, gamma, actions)
 
 
-def _iterate(model: Model, gamma: float, helper: ThreadPoolExecutor | None) -> tuple[Indices, Floats, bool]:
+def _iterate(
+    decisions: Decisions, gamma: float, helper: ThreadPoolExecutor | None
+) -> tuple[Indices, Floats, bool]:
+    """An action and a value for every state of the model, and whether they converged."""
+    model = decisions.model
     table, best_rewards = _table_of(model, gamma)
     tolerance, can_end = ACCURACY * (1 - gamma), table.probability is not model.probability
     # Far from any special reward, this is the value already.
@@ -64,7 +65,7 @@ def _iterate(model: Model, gamma: float, helper: ThreadPoolExecutor | None) -> t
         if not is_solved:
             values.fill(typical)
 
-    order, rank = _outwards(table, best_rewards, typical, can_end)
+    order, rank = _outwards(table, decisions.states, best_rewards, typical, can_end)
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
     ordered = Table._make([*map(np.empty_like, table[:4]), *table[4:]])
@@ -141,14 +142,20 @@ def _sweep_mixed(
     return False, False
 
 
-def _outwards(table: Table, best_rewards: Floats, typical: float, can_end: bool) -> tuple[Indices, Floats]:
-    """The states from the best rewards outwards, and in that order their ranks by distance."""
+def _outwards(
+    table: Table, reachable: Indices, best_rewards: Floats, typical: float, can_end: bool
+) -> tuple[Indices, Floats]:
+    """The states from the best reachable rewards outwards, and in that order their ranks by distance."""
     n_states, promise = len(best_rewards), best_rewards
     if can_end:  # an end is welcome where most steps cost
         going_on = np.add.reduceat(table.probability, table.offsets[:-1])
         promise = (table.reward + table.gamma * typical * going_on).reshape(n_states, -1).max(axis=1)
-    goals = np.flatnonzero(promise >= promise.max() - TIE * abs(promise.max()))
-    links = table.probability > 0, table.next_state, table.offsets[:: table.n_actions]
+    most = promise[reachable].max()
+    goals = reachable[promise[reachable] >= most - TIE * abs(most)]
+    is_link = table.probability > 0
+    if table.reward.min() == -np.inf:
+        is_link &= np.repeat(table.reward > -np.inf, np.diff(table.offsets))
+    links = is_link, table.next_state, table.offsets[:: table.n_actions]
     arrivals = csr_array(links, shape=(n_states, n_states)).tocsc()
     near = breadth_first(goals, arrivals.indptr, arrivals.indices, ~arrivals.data)
     # States that lead to no goal depend on none of the others, so they go first.

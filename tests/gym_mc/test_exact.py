@@ -8,6 +8,7 @@ from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit, TransformReward
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from small_tables import end, go, mdp
 
 from gym_mc import FiniteMDPEnv, exact
 
@@ -16,18 +17,6 @@ BLACKJACK = "BlackjackInfinite-v0"
 
 def stick_on_20(seen):
     return seen[0] < 20
-
-
-def go(state, reward=0.0):
-    return [(1.0, state, reward, False)]
-
-
-def end(reward=0.0):
-    return [(1.0, 0, reward, True)]
-
-
-def mdp(*table):
-    return FiniteMDPEnv(table, np.arange(len(table)) == 0)
 
 
 @pytest.mark.parametrize(

@@ -8,24 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from small_tables import end, go, mdp
 
 from gym_mc import FiniteMDPEnv, exact
 from gym_mc.exact import control, tabular
 from gym_mc.exact.tabular import TabularProblem
 from gym_mc.model import Model
 from gym_mc.spaces import table_indexers
-
-
-def go(state, reward=0.0):
-    return [(1.0, state, reward, False)]
-
-
-def end(reward=0.0):
-    return [(1.0, 0, reward, True)]
-
-
-def mdp(*table):
-    return FiniteMDPEnv(table, np.arange(len(table)) == 0)
 
 
 def problem(table, initial=None, gamma=1.0, time_limit=None, **changes):
@@ -64,8 +53,8 @@ def test_a_pit_blurs_nothing_in_a_large_graph(gamma):
 @pytest.mark.parametrize(("step", "goal"), [(0, 1), (-1, -1), (-1, 10)])
 def test_every_state_of_a_corridor_walks_to_the_goal(n, step, goal):
     table = [[go(max(state - 1, 0), step), go(state + 1, step)] for state in range(n)]
-    table[-1][1] = end(goal)
-    solution = exact.solve(mdp(*table), 0.9)
+    table[-1][1] = [(1.0, n, goal, True)]
+    solution = exact.solve(mdp(*table, [end(99)] * 2), 0.9)
     assert solution.predict(np.arange(n))[0].all()
     expected = step * (1 - 0.9**399) / 0.1 + goal * 0.9**399
     assert solution.state_value(n - 400) == pytest.approx(expected, rel=1e-9, abs=0)

@@ -77,6 +77,14 @@ def test_policy_iteration_takes_over_when_sweeps_are_slow(seed, monkeypatch):
     check(random_model(np.random.default_rng(seed), 950), 0.99)
 
 
+def test_a_second_thread_changes_nothing(monkeypatch):
+    models = [random_model(np.random.default_rng(seed), 950) for seed in range(8)]
+    alone = [discounted.discounted_optimum(Decisions(model), 0.9) for model in models]
+    monkeypatch.setattr(discounted, "_THREADED_FROM", 0)
+    for model, expected in zip(models, alone, strict=True):
+        np.testing.assert_array_equal(discounted.discounted_optimum(Decisions(model), 0.9), expected)
+
+
 def test_small_models_wait_for_no_compiler():
     code = """
 import sys
