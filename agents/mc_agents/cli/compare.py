@@ -50,9 +50,9 @@ def compare(
 
     Example: `gym-mc compare BlackjackInfinite-v0 MCUCB OnPolicyMC epsilon=0.05 PPO`
     """
+    from gym_mc.files import check_writable, replacing
     from mc_agents import experiments
     from mc_agents.experiments.learners import unique
-    from mc_agents.support.files import check_writable, replacing
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot takes a .png, .svg or .pdf file, not {plot}.")

@@ -24,8 +24,8 @@ def figures(
     """Recompute the figures of Sutton & Barto's chapters 2 and 5 at full size, and a few more."""
     from joblib import parallel_config
 
+    from gym_mc.files import replacing
     from mc_agents.figures import FIGURES
-    from mc_agents.support.files import replacing
 
     if list_names:
         for name, draw in FIGURES.items():

@@ -39,10 +39,10 @@ def train(
 
     Example: `gym-mc train FrozenLake-v1 QLearning epsilon=0.2 gamma=0.99 -e map_name=8x8`
     """
+    from gym_mc.files import check_writable
     from mc_agents.cli.policies import followed
     from mc_agents.cli.values import describe_score
     from mc_agents.experiments.scoring import Scorer
-    from mc_agents.support.files import check_writable
 
     unit, amount = _budget(timesteps, episodes)
     out = out if out.suffix or out.is_dir() else out.with_suffix(".zip")

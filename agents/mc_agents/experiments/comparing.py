@@ -12,13 +12,13 @@ import gymnasium as gym
 import numpy as np
 
 from gym_mc.checks import whole_number
+from gym_mc.files import check_writable
 from gym_mc.recognition import Env
 from mc_agents.experiments.comparison import Comparison
 from mc_agents.experiments.learners import default_agents, labelled
 from mc_agents.experiments.runs import Run, Task, perform, rehearse
 from mc_agents.experiments.scoring import Scorer
 from mc_agents.experiments.storage import read_run, run_paths, write_run
-from mc_agents.support.files import check_writable
 
 RunKey = tuple[str, int]
 

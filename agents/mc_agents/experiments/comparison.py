@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gym_mc.files import replacing
 from gym_mc.spaces import Floats
 from mc_agents.experiments.runs import Run
-from mc_agents.support.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,8 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from gym_mc.files import replacing
 from mc_agents.experiments.runs import Run, Task
-from mc_agents.support.files import replacing
 
 FORMAT = "gym-mc run"
 VERSION = 1

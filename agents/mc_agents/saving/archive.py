@@ -15,11 +15,11 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from gym_mc.files import replacing
+from gym_mc.space_json import build_space, describe_space
 from gym_mc.spaces import table_indexers
 from mc_agents.saving.format_1 import migrate
 from mc_agents.saving.snapshot import Snapshot
-from mc_agents.saving.spaces import build_space, describe_space
-from mc_agents.support.files import replacing
 
 File = str | os.PathLike[str] | IO[bytes]
 
