@@ -13,8 +13,18 @@ from contextlib import nullcontext
 import numpy as np
 from scipy.sparse import csr_array
 
-from gym_mc.exact import backups
-from gym_mc.exact.backups import Policy, Table
+from gym_mc.exact.backups import (
+    Policy,
+    Table,
+    break_ties,
+    expect,
+    follow,
+    follow_mixed,
+    improve,
+    make_room,
+    renumber,
+    weigh_changes,
+)
 from gym_mc.exact.control import optimal_policy
 from gym_mc.exact.extrapolation import Extrapolation
 from gym_mc.exact.linear import TIE
@@ -69,11 +79,11 @@ def _iterate(
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
     ordered = Table._make([*map(np.empty_like, table[:4]), *table[4:]])
-    backups.renumber(table, order, place, ordered)
+    renumber(table, order, place, ordered)
     policy, values = _no_policy(ordered), values[order]
     is_solved = _sweep_ordered(ordered, policy, tolerance, values)
     # Far from any reward, discounting makes all actions tie. Head for the best rewards there.
-    backups.break_ties(ordered, values, rank, policy.action)
+    break_ties(ordered, values, rank, policy.action)
     return policy.action[place], values[place], is_solved
 
 
@@ -83,14 +93,14 @@ def _table_of(model: Model, gamma: float) -> tuple[Table, Floats]:
     reward = np.zeros(len(model.offsets) - 1) if model.legal is None else np.where(model.legal, 0, -np.inf)
     table = Table(model.offsets, model.next_state, going_on, reward.ravel(), int(model.n_actions), gamma)
     best_rewards = np.empty(model.n_states)
-    backups.expect(table, model.probability, model.reward, best_rewards)
+    expect(table, model.probability, model.reward, best_rewards)
     return table, best_rewards
 
 
 def _no_policy(table: Table) -> Policy:
     n_states = len(table.reward) // table.n_actions
     firsts = np.empty(n_states, np.uint32)
-    size = backups.make_room(table, firsts)
+    size = make_room(table, firsts)
     entries = np.empty(size, np.uint32), np.empty(size)
     return Policy(np.full(n_states, -1, np.int64), firsts, firsts.copy(), *entries, np.empty(n_states))
 
@@ -115,26 +125,26 @@ def _sweep_mixed(
     n_states, sweeps_left, drift, unweighed = len(values), _MAX_MIXED_SWEEPS, 0.0, 0.0
     before, pull, safe_until = values.copy(), np.zeros(n_states), np.zeros(n_states)
 
-    def improve(first: int, end: int) -> tuple[int, int, int]:
-        low, high, changes, ties = backups.improve(
+    def improve_from(first: int, end: int) -> tuple[int, int, int]:
+        low, high, changes, ties = improve(
             table, policy, first, end, tolerance, before, values, drift, safe_until
         )
         return low < high, changes, ties
 
     while sweeps_left > 0:
         if helper and drift:  # at first it is busy
-            half = helper.submit(improve, n_states // 2, n_states)
-            moved, changes, ties = np.add(improve(0, n_states // 2), half.result()).tolist()
+            half = helper.submit(improve_from, n_states // 2, n_states)
+            moved, changes, ties = np.add(improve_from(0, n_states // 2), half.result()).tolist()
         else:
-            moved, changes, ties = improve(0, n_states)
+            moved, changes, ties = improve_from(0, n_states)
         if not moved:
             return True, ties > 0
         if (unweighed := unweighed + changes / n_states) > 0.25:
-            backups.weigh_changes(policy, pull)
+            weigh_changes(policy, pull)
             unweighed = 0.0
         # There is no use in valuing a policy more finely than the next greedy sweep will change it.
         share, enough = min(0.1, 3 * changes / n_states), tolerance * abs(values).sum() / n_states / 4
-        sweeps_left -= 5 + backups.follow_mixed(policy, pull, share, enough, min(sweeps_left, 50), values)
+        sweeps_left -= 5 + follow_mixed(policy, pull, share, enough, min(sweeps_left, 50), values)
         before -= values
         lowest, highest = before.min(), before.max()
         drift += max(highest, 0) - min(lowest, 0) if can_end else highest - lowest
@@ -171,10 +181,10 @@ def _sweep_ordered(table: Table, policy: Policy, tolerance: float, values: Float
     extrapolation = Extrapolation()
     for _ in range(_MAX_ROUNDS):
         before = values.copy()
-        low, high, *_ = backups.improve(table, policy, first, end, tolerance, values, values, np.inf, unused)
+        low, high, *_ = improve(table, policy, first, end, tolerance, values, values, np.inf, unused)
         if low < high:
             low, high = max(0, low - margin), min(n_states, high + margin)
-            backups.follow(policy, max(first, low), min(end, high), _SWEEPS_PER_ROUND, values)
+            follow(policy, max(first, low), min(end, high), _SWEEPS_PER_ROUND, values)
             first, end = low, high
             if extrapolation.apply(before, values):
                 first, end = 0, n_states
