@@ -120,6 +120,11 @@ def true_count(running_count: int, unseen: int) -> int:
     return min(max(math.floor(running_count * 52 / max(unseen, 1) + 0.5), -MAX_COUNT), MAX_COUNT)
 
 
+def betting_count(casino: Casino) -> int:
+    """The true count before this round's deal."""
+    return true_count(casino.shoe[COUNT_AT_DEAL], casino.shoe[LEFT_AT_DEAL])
+
+
 def observe(casino: Casino, state: int) -> int:
     position, up, hole, _ = unpacked(state)
     index: int = casino.observation[position] + min(up, 10) * casino.dealer_stride

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from mc_agents.cli.blackjack import blackjack
 from mc_agents.cli.compare import compare
 from mc_agents.cli.demo import demo
 from mc_agents.cli.evaluate import evaluate
@@ -19,7 +20,7 @@ from mc_agents.cli.train import train
 _UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(add_completion=False, rich_markup_mode="markdown", pretty_exceptions_enable=False)
-for command in (demo, train, evaluate, solve, compare, ope, figures):
+for command in (demo, blackjack, train, evaluate, solve, compare, ope, figures):
     app.command()(command)
 
 

@@ -1,18 +1,20 @@
 """A Blackjack strategy as text."""
 
+from itertools import zip_longest
 from typing import Any
 
 from gymnasium.envs.toy_text import BlackjackEnv
 from rich.text import Text
 
 from gym_mc import BlackjackInfiniteEnv
+from gym_mc.envs.casino.card import DEALER_NAMES, Panel
 from gym_mc.exact import Solution
 from gym_mc.recognition import Env
 
 LEGEND = "Rows: player's total. Columns: dealer's card. S stick, H hit, * not optimal."
 
 _TOTALS, _DEALER_CARDS, _USABLE_ACE = range(21, 11, -1), range(1, 11), (0, 1)
-_LETTERS, _COLOURS = "SH", ("blue", "yellow")
+_LETTERS, _COLOURS = "SH", ("blue", "yellow", "green", "magenta", "red")
 
 
 def is_blackjack(env: Env) -> bool:
@@ -42,6 +44,36 @@ def strategy_chart(policy: Any, optimal: Solution) -> Text:
                 mark, style = ("*", "bold reverse") if hand in wrong else (" ", _COLOURS[action])
                 chart.append(" ").append(_LETTERS[action] + mark, style=style)
     return chart
+
+
+def card_text(panels: list[Panel], starred: str = "not optimal") -> Text:
+    """The casino game's card, with hard hands beside the others, and what its letters mean."""
+    hard, *others = map(_panel_lines, panels)
+    beside = [line for lines in others for line in (Text(), *lines)][1:]
+    rows = [
+        Text.assemble(left, " " * (39 - len(left)), right)
+        for left, right in zip_longest(hard, beside, fillvalue=Text())
+    ]
+    for row in rows:
+        row.rstrip()
+    legend = [
+        "S stand, H hit, D double, P split, R surrender",
+        f"s: stand if that is not allowed, *: {starred}",
+    ]
+    return Text("\n", no_wrap=True).join([*rows, Text(), *map(Text, legend)])
+
+
+def _panel_lines(panel: Panel) -> list[Text]:
+    lines = [Text(f"{panel.name:>5}  {''.join(f'{name:<3}' for name in DEALER_NAMES)}", style="bold")]
+    for hand, *cells in zip(panel.hands, panel.actions, panel.letters, panel.departures, strict=True):
+        line = Text().append(f"{hand:>5}  ", style="dim")
+        for action, letters, departs in zip(*cells, strict=True):
+            cell = letters + "*" * int(departs)
+            line.append(cell, style="bold reverse" if departs else _COLOURS[action]).append(
+                " " * (3 - len(cell))
+            )
+        lines.append(line)
+    return lines
 
 
 def _action(policy: Any, hand: tuple[int, int, int]) -> int:

@@ -2,6 +2,7 @@
 
 from mc_agents.plots.blackjack import strategy_chart, value_surface, value_surfaces
 from mc_agents.plots.canvas import new_figure
+from mc_agents.plots.casino import count_edges
 from mc_agents.plots.curves import bandit_curves, learning_curves, regret_curves
 from mc_agents.plots.errors import value_errors
 from mc_agents.plots.intervals import off_policy_intervals
@@ -9,6 +10,7 @@ from mc_agents.plots.lines import curve
 
 __all__ = [
     "bandit_curves",
+    "count_edges",
     "curve",
     "learning_curves",
     "new_figure",

@@ -1,6 +1,7 @@
 """Blackjack's value surfaces and strategy chart."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from gym_mc import BlackjackInfiniteEnv
+from gym_mc.envs.casino.card import is_casino_space, strategy_card
 from gym_mc.exact import Solution
 from gym_mc.policies import policy_table
-from gym_mc.spaces import Floats, Indexer, Labels, table_indexers
+from gym_mc.spaces import Flags, Floats, Indexer, Indices, Labels, table_indexers
 from mc_agents.agent import Agent
 from mc_agents.logs.log import NARROW_SPACES
 from mc_agents.monte_carlo.prediction_agent import PredictionAgent
@@ -27,6 +29,7 @@ from mc_agents.plots.canvas import (
     kind_of,
     new_figure,
 )
+from mc_agents.plots.casino import draw_card
 from mc_agents.plots.estimates import require_values, sample_counts, state_values
 
 _CARDS, _TOTALS = np.meshgrid(np.arange(1, 11), np.arange(12, 22))
@@ -95,16 +98,25 @@ def value_surfaces(source: Agent | Solution, ax: Sequence[Axes] | None = None) -
     return figure_of(pair[0])
 
 
-def strategy_chart(policy: Any, optimal: Solution | None = None, ax: Axes | None = None) -> Figure:
-    """Where a Blackjack policy sticks and where it hits. States that an agent never visited are grey.
+def strategy_chart(
+    policy: Any, optimal: Solution | None = None, ax: Axes | None = None, true_count: int = 0
+) -> Figure:
+    """What a Blackjack policy does with each hand. Hands that an agent never visited are grey.
+
+    For the casino game it is the card of hard hands, soft hands and pairs.
 
     Args:
         policy: An agent, an exact solution or any other policy. Its likeliest or greedy action is shown.
-        optimal: `exact.solve(env)`, to cross the states where another action is better.
+        optimal: `exact.solve(env)`, to mark the hands where another action is better.
         ax: Where to draw.
+        true_count: Which count's card to draw, for a policy that counts cards.
     """
     if optimal is not None and not isinstance(optimal, Solution):
         raise TypeError(f"optimal must be the result of exact.solve(env), not {kind_of(optimal)}.")
+    if is_casino_space(getattr(policy, "observation_space", optimal and optimal.observation_space)):
+        return draw_card(
+            strategy_card(policy, optimal, true_count), partial(_has_learnt, policy), optimal is not None, ax
+        )
     actions = _actions(policy)
     mistakes = None if optimal is None else _mistakes(actions, optimal)
 
@@ -147,8 +159,13 @@ def _actions(policy: Any) -> Floats:
     """The action in each hand, or NaN where the agent has learnt none."""
     observations, actions = _blackjack_indexers(policy)
     chosen = policy_table(policy, observations, actions, observations.indices(_HANDS)).argmax(axis=1)
+    return np.where(_has_learnt(policy, _HANDS), chosen, np.nan)
+
+
+def _has_learnt(policy: Any, hands: Indices) -> Flags:
+    """Whether the policy's action in each hand is more than an agent's first guess."""
     is_learnt = isinstance(policy, Agent) and not isinstance(policy, PredictionAgent)
-    return np.where(sample_counts(policy, _HANDS) > 0 if is_learnt else True, chosen, np.nan)
+    return sample_counts(policy, hands) > 0 if is_learnt else np.ones(len(hands), bool)
 
 
 def _mistakes(actions: Floats, optimal: Solution) -> Any:

@@ -78,7 +78,7 @@ def _draw_hand(axes: Any, cards: Cards, left: float, bottom: float, room: float)
     scale = min(1, room / (3.2 * _CARD_WIDTH))
     width, height, faces = scale * _CARD_WIDTH, scale * _CARD_HEIGHT, cards.faces
     title = f"{cards.owner}: {cards.description}"
-    title = title.replace(", ", "\n") if cards.is_split else title
+    title = title.replace(", ", "\n", 1) if cards.is_split else title
     axes.text(left, bottom + height + 14 * scale, title, color="white", size=14 * scale)
     # Long hands overlap, with each rank still showing in its corner.
     spacing = min(width + _GAP * scale, (room - width) / max(len(faces) - 1, 1))

@@ -20,19 +20,11 @@ from gym_mc.model import Model
 from gym_mc.spaces import Flags, Indices, indexer_for
 from gym_mc.worlds import dealing
 from gym_mc.worlds.base import ANY_START, World
-from gym_mc.worlds.dealing import (
-    COUNT_AT_DEAL,
-    DECIDING,
-    LEFT,
-    LEFT_AT_DEAL,
-    MAX_COUNT,
-    N_RANKS,
-    NO_CARD,
-    Casino,
-)
+from gym_mc.worlds.dealing import DECIDING, LEFT, MAX_COUNT, N_RANKS, NO_CARD, Casino
 
 MAX_DECKS = 1000
 MAX_HANDS = 8
+_REBUILT_ON_USE = ("_tables", "_views", "_world")
 
 
 def _integer(rng: np.random.Generator, n: int) -> int:
@@ -116,6 +108,11 @@ class BlackjackCasinoEnv(WorldEnv):
         return self._rules
 
     @property
+    def count(self) -> str | None:
+        """The counting system whose true count ends the observation, if any."""
+        return "hi-lo" if self._shows_count else None
+
+    @property
     def splits(self) -> list[Split | None]:
         """What each value of an observation's fifth part stands for."""
         return list(self._tables.splits)
@@ -132,11 +129,7 @@ class BlackjackCasinoEnv(WorldEnv):
 
     def world(self) -> World:
         """The game for compiled code, which deals from this environment's own shoe."""
-        from gym_mc.worlds.shoe import casino_world  # loads Numba
-
-        # The last step settles every hand. Each may be doubled, and may take back what it was paid early.
-        most = max(4 * self._rules.max_hands, self._rules.blackjack_pays)
-        return casino_world(self._casino(), self._tables.decisions, self._tables.legal, most)
+        return self._world
 
     @property
     def start_states(self) -> list[tuple[int, ...]]:
@@ -201,7 +194,7 @@ class BlackjackCasinoEnv(WorldEnv):
         return show(self.render_mode, table, "" if self._playing else f"Return: {signed(self._winnings)}")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_tables", "_views")}
+        return {name: value for name, value in vars(self).items() if name not in _REBUILT_ON_USE}
 
     @cached_property
     def _tables(self) -> Tables:
@@ -212,6 +205,14 @@ class BlackjackCasinoEnv(WorldEnv):
         """The same arrays as views that give Python's own numbers, which are much quicker than NumPy's."""
         return Casino._make(part.data if isinstance(part, np.ndarray) else part for part in self._casino())
 
+    @cached_property
+    def _world(self) -> World:
+        from gym_mc.worlds.shoe import casino_world  # loads Numba
+
+        # The last step settles every hand. Each may be doubled, and may take back what it was paid early.
+        most = max(4 * self._rules.max_hands, self._rules.blackjack_pays)
+        return casino_world(self._casino(), self._tables.decisions, self._tables.legal, most)
+
     def _casino(self) -> Casino:
         return self._tables.casino._replace(cards=self._cards, shoe=self._shoe, cut=self._cut)
 
@@ -220,7 +221,7 @@ class BlackjackCasinoEnv(WorldEnv):
         self._seen = seen = dealing.observe(casino, self._state)
         info: dict[str, Any] = {"action_mask": tables.legal[seen].astype(np.int8)}
         if self._shows_count:
-            info["betting_count"] = dealing.true_count(casino.shoe[COUNT_AT_DEAL], casino.shoe[LEFT_AT_DEAL])
+            info["betting_count"] = dealing.betting_count(casino)
         return tables.observations[seen].copy(), info
 
     def _checked_start(self, observation: Any) -> int:
