@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.spaces import Floats
+from gym_mc.spaces import Floats, Indices
 from mc_agents.agent import Agent
 from mc_agents.engine.queries import greedy_actions
 from mc_agents.rules.estimates import MIN_SAMPLES, has_spread, range_of_returns, standard_error
@@ -24,7 +24,7 @@ class AveragingAgent(Agent):
 
     def standard_errors(self, observation: Any) -> Floats:
         """The standard error of each action's value, infinite where the returns so far cannot tell."""
-        return self._errors(self._state.Q[self._states(observation)])
+        return self._errors(self._states(observation))
 
     def undecided_states(self, z: float = 2.0) -> list[Any]:
         """The visited observations whose best action leads another by no more than `z` standard errors."""
@@ -33,15 +33,15 @@ class AveragingAgent(Agent):
         states = np.flatnonzero(self._state.Q["count"].any(axis=1))
         cells = self._state.Q[states]
         best = (np.arange(len(states)), self._ask(greedy_actions, states))
-        values, errors = cells["value"], self._errors(cells)
+        values, errors = cells["value"], self._errors(states)
         close = values[best][:, None] - values <= z * np.hypot(errors[best][:, None], errors)
         close[best] = False
         undecided = (close & ~cells["blocked"]).any(axis=1)
         return [self._state.observations.element(state) for state in states[undecided].tolist()]
 
-    def _errors(self, cells: NDArray[Any]) -> Floats:
-        """The standard errors of these cells, with all that the agent's way of sampling adds."""
-        errors = self._sampling_errors(cells)
+    def _errors(self, states: Indices) -> Floats:
+        """The standard errors of Q in these states, with all that the agent's way of sampling adds."""
+        errors = self._sampling_errors(self._state.Q[states])
         if getattr(self, "step_size", None) is not None:
             errors = errors * _NEGLECT
         return errors if self.rules.after_episode is None else errors * self._control_widening()

@@ -5,7 +5,6 @@ Another policy, or other starts, meet them in other shares. So their visits are 
 policy was to get there.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +18,7 @@ from mc_agents.agent import Agent
 from mc_agents.rules.actions import best_action, tried_value
 from mc_agents.rules.base import Learner
 from mc_agents.rules.importance import Weight, times
+from mc_agents.state import AgentState
 
 LOOK_ALIKE_FIELDS = (("look_alike", "?"), ("start_chance", "f8"))
 
@@ -57,15 +57,22 @@ class LookAlikeAgent(Agent):
         before = vars(self).get("env") if self._is_bound else None
         super().set_env(env)
         if self.env is not before:
-            with suppress(UnknownEnvironment):
-                self._mark_look_alikes()
+            self._mark_look_alikes(self._state)
 
-    def _mark_look_alikes(self) -> None:
+    def _initialise(self, state: AgentState) -> None:
+        super()._initialise(state)
+        if self._is_bound:  # the tables are being remade
+            self._mark_look_alikes(state)
+
+    def _mark_look_alikes(self, state: AgentState) -> None:
         single = getattr(self.env, "single", None) or getattr(self.env, "envs", [self.env])[0]
-        core, V = getattr(single, "unwrapped", None), self._state.V
+        core, V = getattr(single, "unwrapped", None), state.V
         if getattr(core, "observation_space", None) != self.observation_space:
             return
-        model = recognise(core).model
+        try:
+            model = recognise(core).model
+        except UnknownEnvironment:
+            return
         seen = model.observation[model.decision_states]
         chance = np.bincount(seen, model.initial[model.decision_states], len(V))
         # Only those that can come first: the policy might never get to the others.

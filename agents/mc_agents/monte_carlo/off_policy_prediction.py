@@ -1,14 +1,15 @@
 """Off-policy Monte Carlo prediction by importance sampling: Sutton & Barto, sections 5.5 and 5.6."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.jit import inline
-from gym_mc.spaces import Floats
-from mc_agents.monte_carlo.bootstrapped import LINEAGE_FIELDS, mark_visits, must_trace
+from gym_mc.spaces import Floats, Indices
 from mc_agents.monte_carlo.given_policies import GIVEN_POLICY, given_behavior
+from mc_agents.monte_carlo.lineage import mark_visits, must_trace
 from mc_agents.monte_carlo.look_alikes import LOOK_ALIKE_FIELDS, LookAlikeAgent, ratio_before
 from mc_agents.monte_carlo.off_policy_traced import OVERLAP_FIELD, traced_update
 from mc_agents.monte_carlo.prediction_agent import PredictionAgent
@@ -33,7 +34,7 @@ def update(agent: Learner, episode: Episode) -> None:
     steps, settings = episode.steps, agent.settings
     recurs = mark_visits(agent, steps)
     if recurs:
-        agent.V[0].recurred = True
+        agent.memory.task[0].states_recur = True
     if must_trace(agent, episode) or (recurs and (settings.weighted == UNSET or not settings.first_visit)):
         traced_update(agent, episode)
         return
@@ -87,12 +88,11 @@ class OffPolicyMCPrediction(PredictionAgent, LookAlikeAgent):
         ("policy", "f8"),
         ("behavior", "f8"),
         OVERLAP_FIELD,
-        *LINEAGE_FIELDS,
     )
-    state_fields = (*PredictionAgent.state_fields, *LOOK_ALIKE_FIELDS, ("recurred", "?"))
+    state_fields = (*PredictionAgent.state_fields, *LOOK_ALIKE_FIELDS)
 
-    def _errors(self, cells: NDArray[Any]) -> Floats:
-        errors = super()._errors(cells)
-        if self.weighted is None and self._state.V["tracing"][0]:
+    def _table_errors(self, table: Literal["Q", "V"], states: Indices) -> Floats:
+        errors, task = super()._table_errors(table, states), self._state.memory["task"][0]
+        if self.weighted is None and task["traced"]:
             return errors
-        return errors * widening(cells, unbounded=self._state.V["recurred"][0])
+        return np.asarray(errors * widening(getattr(self._state, table)[states], task["states_recur"]))

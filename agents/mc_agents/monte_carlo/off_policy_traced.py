@@ -9,8 +9,9 @@ Carlo if b = π, and the tree backup of Sutton & Barto's section 7.5 if π is de
 
 from typing import Any
 
-from gym_mc.jit import inline
-from mc_agents.monte_carlo.bootstrapped import last_value, learn_return, mix_into_tail, next_group
+from gym_mc.jit import inline, outline
+from gym_mc.spaces import Floats
+from mc_agents.monte_carlo.lineage import last_value, learn_return, mix_into_tail, next_group
 from mc_agents.rules.base import Episode, Learner, n_actions
 from mc_agents.rules.estimates import UNSET, Cell
 from mc_agents.rules.importance import Weight, add_weight, note_ratio, scaled, times
@@ -19,20 +20,21 @@ from mc_agents.rules.importance import Weight, add_weight, note_ratio, scaled, t
 OVERLAP_FIELD = ("overlap", "f8")
 
 
-@inline
+@outline
 def traced_update(agent: Learner, episode: Episode) -> None:
     steps, gamma = episode.steps, agent.settings.gamma
     G, tail_share = last_value(agent, episode)
     W = (1.0, 0)
     for t in range(len(steps) - 1, -1, -1):
         G, tail_share = gamma * G + steps[t].reward, gamma * tail_share
-        pair = agent.Q[steps[t].state, steps[t].action]
-        _learn(agent, pair, t, G, tail_share, W)
+        state, action = steps[t].state, steps[t].action
+        pair = agent.Q[state, action]
+        _learn(agent, pair, agent.memory.Q_lineage[state, action], t, G, tail_share, W)
         if agent.settings.weighted == UNSET:
             G, tail_share = _back_up(agent, steps[t], G, tail_share)
         else:
             W = times(W, pair.policy / steps[t].propensity)
-        _learn(agent, agent.V[steps[t].state], t, G, tail_share, W)
+        _learn(agent, agent.V[state], agent.memory.V_lineage[state], t, G, tail_share, W)
 
 
 @inline
@@ -53,13 +55,15 @@ def _back_up(agent: Learner, step: Any, G: float, tail_share: float) -> tuple[fl
         cell = cells[action]
         if cell.policy > cell.overlap:
             share = (1 - kept) * ((cell.policy - cell.overlap) / shortfall)
-            mix_into_tail(agent, tail_share, cell, share)
+            mix_into_tail(agent, tail_share, agent.memory.Q_lineage[step.state, action], share)
             G, tail_share = G + share * cell.value, 1.0
     return G, tail_share
 
 
 @inline
-def _learn(agent: Learner, cell: Cell, t: int, G: float, tail_share: float, W: Weight) -> None:
+def _learn(
+    agent: Learner, cell: Cell, lineage: Floats, t: int, G: float, tail_share: float, W: Weight
+) -> None:
     weighted, first_visit = agent.settings.weighted, agent.settings.first_visit
     step_size = agent.settings.step_size
     if cell.first_visit != t and (first_visit == 1 if weighted == UNSET else first_visit != 0):
@@ -75,4 +79,4 @@ def _learn(agent: Learner, cell: Cell, t: int, G: float, tail_share: float, W: W
         if step_size != UNSET:  # old weights fade, starting with that of the initial value
             cell.weight = (1 - step_size) * (cell.weight if cell.count else 1 / step_size)
         step_size = add_weight(cell, W)
-    learn_return(agent, cell, G, tail_share, step_size)
+    learn_return(agent, cell, lineage, G, tail_share, step_size)

@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 
-from gym_mc.jit import inline
-from mc_agents.monte_carlo.bootstrapped import (
-    LINEAGE_FIELDS,
+from gym_mc.jit import inline, outline
+from gym_mc.spaces import Floats
+from mc_agents.monte_carlo.given_policies import GIVEN_POLICY
+from mc_agents.monte_carlo.lineage import (
     last_value,
     learn_return,
     mark_visits,
     must_trace,
 )
-from mc_agents.monte_carlo.given_policies import GIVEN_POLICY
 from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 from mc_agents.rules.base import Episode, Learner, Rules
-from mc_agents.rules.estimates import UNSET, average_in
-from mc_agents.rules.returns import counts
+from mc_agents.rules.estimates import UNSET, Cell, average_in
 from mc_agents.settings import setting
 
 
@@ -35,24 +34,25 @@ def update(agent: Learner, episode: Episode) -> None:
             average_in(pair, G)
 
 
-@inline
+@outline
 def traced_update(agent: Learner, episode: Episode) -> None:
     """The same pass, for returns that are not independent samples of the value."""
-    steps, settings = episode.steps, agent.settings
+    steps, gamma, memory = episode.steps, agent.settings.gamma, agent.memory
     G, tail_share = last_value(agent, episode)
     for t in range(len(steps) - 1, -1, -1):
-        G, tail_share = settings.gamma * G + steps[t].reward, settings.gamma * tail_share
-        state, pair = agent.V[steps[t].state], agent.Q[steps[t].state, steps[t].action]
-        if counts(agent, state, t):
-            learn_return(agent, state, G, tail_share, _step_size(agent, state.count))
-        if counts(agent, pair, t):
-            learn_return(agent, pair, G, tail_share, _step_size(agent, pair.count))
+        G, tail_share = gamma * G + steps[t].reward, gamma * tail_share
+        state, action = steps[t].state, steps[t].action
+        _learn(agent, agent.V[state], memory.V_lineage[state], t, G, tail_share)
+        _learn(agent, agent.Q[state, action], memory.Q_lineage[state, action], t, G, tail_share)
 
 
 @inline
-def _step_size(agent: Learner, count: float) -> float:
-    plain_average = agent.settings.step_size == UNSET and not agent.settings.recency_weighted
-    return 1 / (count + 1) if plain_average else agent.settings.step_size
+def _learn(agent: Learner, cell: Cell, lineage: Floats, t: int, G: float, tail_share: float) -> None:
+    step_size = agent.settings.step_size
+    if cell.first_visit == t or not agent.settings.first_visit:
+        if step_size == UNSET and not agent.settings.recency_weighted:
+            step_size = 1 / (cell.count + 1)
+        learn_return(agent, cell, lineage, G, tail_share, step_size)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -70,4 +70,4 @@ class MCPrediction(PredictionAgent):
 
     rules = Rules(GIVEN_POLICY, after_episode=update)
     policies = ("policy",)
-    cell_fields = (("policy", "f8"), *LINEAGE_FIELDS)
+    cell_fields = (("policy", "f8"),)

@@ -1,16 +1,14 @@
 """What the agents that evaluate a given policy have in common."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gym_mc.checks import MAX_REWARD
 from gym_mc.spaces import Floats, Indices
-from mc_agents.monte_carlo.bootstrapped import TRACING_FIELDS, traced_error
 from mc_agents.monte_carlo.given_policies import GivenPolicyAgent
-from mc_agents.settings import Rate, gamma_setting, setting, step_size_setting
+from mc_agents.monte_carlo.lineage import LINEAGE_MEMORY, traced_error
+from mc_agents.settings import Rate, gamma_setting, initial_value_setting, step_size_setting
 from mc_agents.state import AgentState
 
 
@@ -27,11 +25,11 @@ class PredictionAgent(GivenPolicyAgent):
 
     policy: Any
     _: KW_ONLY
-    initial_value: float = setting(0.0, low=-MAX_REWARD, high=MAX_REWARD)
+    initial_value: float = initial_value_setting()
     step_size: Rate | None = step_size_setting()
     gamma: float = gamma_setting()
 
-    state_fields = GivenPolicyAgent.state_fields + TRACING_FIELDS
+    memory = LINEAGE_MEMORY
 
     def __post_init__(self) -> None:
         if self.policy is None:
@@ -40,21 +38,27 @@ class PredictionAgent(GivenPolicyAgent):
 
     def state_value_error(self, observation: Any) -> Any:
         """The standard error of `state_value`."""
-        return self._errors(self._state.V[self._states(observation)])
+        return self._table_errors("V", self._states(observation))[()]
 
     def _initialise(self, state: AgentState) -> None:
-        state.Q["value"] = state.V["value"] = self.initial_value
+        super()._initialise(state)
+        if self.initial_value:  # zeros that are never written take no memory
+            state.Q["value"] = state.V["value"] = self.initial_value
 
-    def _errors(self, cells: NDArray[Any]) -> Floats:
-        errors, Q = self._sampling_errors(cells), self._state.Q
-        if not self._state.V["tracing"][0]:
+    def _errors(self, states: Indices) -> Floats:
+        return self._table_errors("Q", states)
+
+    def _table_errors(self, table: Literal["Q", "V"], states: Indices) -> Floats:
+        state = self._state
+        cells = getattr(state, table)[states]
+        errors = self._sampling_errors(cells)
+        if not state.memory["task"]["traced"][0]:
             return errors
-        values = np.append(Q["value"][Q["count"] > 0], self.initial_value)
-        return traced_error(cells, errors, float(np.ptp(values)), self._counts_first_visits)
-
-    @property
-    def _counts_first_visits(self) -> bool:
-        return bool(self._settings["first_visit"][0] == 1)
+        values = np.append(state.Q["value"][state.Q["count"] > 0], self.initial_value)
+        lineage = state.memory[f"{table}_lineage"][states]
+        return traced_error(
+            cells, lineage, errors, float(np.ptp(values)), self._settings["first_visit"][0] == 1
+        )
 
     def _state_values(self, states: Indices) -> Any:
         return self._state.V["value"][states]

@@ -98,12 +98,12 @@ def standard_error(cells: NDArray[Any], return_range: float = np.inf) -> NDArray
     """s/√n for a sample average, and the sandwich estimate for any other. Infinite until it can be known.
 
     A sample that has missed a rare return has both a wrong mean and a small spread. So, as in Agresti and
-    Coull's interval, it is credited with two more returns like its most extreme. If all its returns are
-    equal, those two lie `return_range` away.
+    Coull's interval, it is credited with three more returns like its most extreme. If all its returns are
+    equal, those lie `return_range` away.
     """
     n = effective_sample_size(cells)
     enough = n > MIN_SAMPLES - 1e-6
     n = np.where(enough, n, MIN_SAMPLES)
     extreme = np.where(has_spread(cells), cells["largest_error"], return_range) / n
-    squared = np.maximum(cells["sum_squared_errors"], 0) * n / (n - 1) + 2 * extreme**2
+    squared = np.maximum(cells["sum_squared_errors"], 0) * n / (n - 1) + 3 * extreme**2
     return np.sqrt(np.where(enough, squared, np.inf))
