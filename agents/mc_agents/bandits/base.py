@@ -14,6 +14,7 @@ from mc_agents.bandits.forgetting import PULL_FIELDS
 from mc_agents.bandits.ranking import RANKING_FIELDS
 from mc_agents.bandits.uncertainty import ARM_FIELDS, REVIEW_FIELDS
 from mc_agents.engine.kernels import machine_code
+from mc_agents.offline import OfflineBandit
 from mc_agents.rules.base import Learner, Rules, opened
 from mc_agents.settings import setting, settings_of
 
@@ -32,7 +33,7 @@ def _updates(rules: Rules) -> Callable[..., None]:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BanditAgent(AveragingAgent):
+class BanditAgent(OfflineBandit, AveragingAgent):
     """An agent that seeks the best immediate reward, with one row of estimates for each observation.
 
     Args:

@@ -18,8 +18,8 @@ from mc_agents.logs.spelling import checked_spelling
 
 UNKNOWN = -1
 NARROW_SPACES = (
-    "An agent that took its spaces from a log knows only the values in that log. To cover more, make the "
-    "agent with env=, or give its first log observation_space= and action_space="
+    "An agent that took its spaces from a log has rows only for the values logged. To cover more, make "
+    "the agent with env=, or give its first log observation_space= and action_space="
 )
 
 Column = TypeVar("Column", bound=Sized)
@@ -212,19 +212,21 @@ class Log:
         is_first[np.random.default_rng(seed).choice(self.n_episodes, n_first, replace=False)] = True
         return self._part(is_first), self._part(~is_first)
 
-    def recoded(
-        self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any], advice: str = ""
-    ) -> Self:
+    def without_observations(self) -> Self:
+        """The same log, for a policy that does not look at them."""
+        log = copy.copy(self)
+        log.has_observations = log.observations_declared = False
+        log._observations = Categories(np.zeros(len(self), dtype=np.int64), spaces.Discrete(1))
+        log._final_observations = None
+        return log
+
+    def recoded(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> Self:
         """The same log with its codes translated into other spaces, such as an agent's.
 
         Raises:
-            ValueError: If a logged value lies outside its new space. The message names its row, and ends
-                with `advice`.
+            ValueError: If a logged value lies outside its new space. The message names its row.
         """
-
-        def refuse(field: str, row: int, problem: str) -> NoReturn:
-            self.refuse(field, row, f"{problem}. {advice}" if advice else problem)
-
+        refuse = self.refuse
         log = copy.copy(self)
         log._actions = self._actions.recoded(action_space, partial(refuse, "actions"))
         if not self.has_observations:

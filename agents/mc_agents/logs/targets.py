@@ -15,7 +15,7 @@ from gym_mc.policies import is_by_action, policy_table
 from gym_mc.spaces import MAX_TABLE_CELLS, Floats, Indices, Labels, indexer_for
 from mc_agents.logs.categories import distinct, plain
 from mc_agents.logs.columns import Origin, numbers
-from mc_agents.logs.log import NARROW_SPACES, Log
+from mc_agents.logs.log import Log
 from mc_agents.logs.per_row import (
     PerRow,
     answers_to_features,
@@ -135,7 +135,7 @@ def target_for(log: Log, policy: Any) -> Target:
     if isinstance(policy, type):
         return _from_policy(log, policy)  # which refuses it
     if hasattr(policy, "predict") or callable(policy):
-        reads_features = log.features is not None and not log.has_observations and not _is_tabular(policy)
+        reads_features = _reads_features(log, policy)
         target = _from_rows(log, PerRow(policy)) if reads_features else _from_code(log, policy)
         learnt = any(agent.has_learnt_from(log) for agent in _learners_behind(policy))
         return replace(target, has_learnt_from_log=learnt)
@@ -155,9 +155,11 @@ def target_for(log: Log, policy: Any) -> Target:
     return _from_array(log, array)
 
 
-def _is_tabular(policy: Any) -> bool:
+def _reads_features(log: Log, policy: Any) -> bool:
     space = getattr(getattr(policy, "__self__", policy), "observation_space", None)
-    return space is not None and not isinstance(space, spaces.Box)
+    if space is not None:
+        return isinstance(space, spaces.Box)
+    return log.features is not None and not log.has_observations
 
 
 def _learners_behind(policy: Any) -> list[Any]:
@@ -194,26 +196,50 @@ def _from_rows(log: Log, policy: PerRow) -> Target:
         raise ValueError(
             f"The columns {labels} name no action of the log. Pass ope.PerRow(frame, actions=[...])."
         )
-    log = _with_room_for(log, [dict.fromkeys(labels)])
-    actions = indexer_for(log.action_space)
-    if (codes := [actions.index(label) for label in labels]) != list(range(actions.size)):
-        rows, given_rows = np.zeros((len(log), actions.size)), rows
-        rows[:, codes] = given_rows
+    log, rows = _in_log_actions(log, rows, labels)
     states, positions = logged_states(log)
-    _require_room(len(states), actions.size)
+    _require_room(len(states), rows.shape[1])
     sums = np.stack([np.bincount(positions, column) for column in rows.T], axis=1)
     return Target(log, sums / np.bincount(positions)[:, None], name, rows)
 
 
+def _in_log_actions(log: Log, rows: Floats, labels: list[Hashable]) -> tuple[Log, Floats]:
+    """The log with room for these actions, and the rows with a column for each action of that log."""
+    log = _with_room_for(log, [dict.fromkeys(labels)])
+    actions = indexer_for(log.action_space)
+    if (codes := [actions.index(label) for label in labels]) == list(range(actions.size)):
+        return log, rows
+    spread = np.zeros((len(rows), actions.size))
+    spread[:, codes] = rows
+    return log, spread
+
+
+def _from_agent(log: Log, policy: Any, owner: Any) -> Target:
+    """An agent answers in its own spaces. Those that it took from a log need not hold all of this one."""
+    observations, actions = owner.observation_space, owner.action_space
+    open_observations, open_actions = getattr(owner, "_open_spaces", (False, False))
+    if observations == spaces.Discrete(1):  # it does the same everywhere
+        asked, states = indexer_for(observations), None
+    else:
+        if not (open_observations and log.has_observations):
+            log = log.recoded(observations, log.action_space)
+        asked, states = indexer_for(log.observation_space), logged_states(log)[0]
+        _require_room(len(states), indexer_for(actions).size)
+    table = policy_table(policy, asked, own := indexer_for(actions), states)
+    if open_actions and not log.actions_declared:
+        return Target(*_in_log_actions(log, table, list(map(plain, own.elements(np.arange(own.size))))))
+    return Target(log.recoded(log.observation_space, actions), table)
+
+
 def _from_code(log: Log, policy: Any) -> Target:
-    owner = getattr(policy, "__self__", policy)  # an agent's method answers in the agent's spaces
+    owner = getattr(policy, "__self__", policy)
     own: list[Any] = [getattr(owner, name, None) for name in ("observation_space", "action_space")]
-    if has_spaces := hasattr(owner, "predict") and None not in own:
-        log = log.recoded(own[0], own[1], NARROW_SPACES)
+    has_spaces = hasattr(owner, "predict") and None not in own
     if hasattr(policy, "predict"):
-        target, name = _from_policy(log, policy), f"the deterministic action of {type(policy).__name__}"
+        target = _from_agent(log, policy, owner) if has_spaces else _from_policy(log, policy)
+        name = f"the deterministic action of {type(policy).__name__}"
     elif has_spaces:
-        target, name = _from_policy(log, policy), f"{type(owner).__name__}.{policy.__name__}"
+        target, name = _from_agent(log, policy, owner), f"{type(owner).__name__}.{policy.__name__}"
     else:
         target = _from_function(log, policy)
         name = f"the function {getattr(policy, '__name__', type(policy).__name__)}"

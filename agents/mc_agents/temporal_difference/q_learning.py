@@ -4,6 +4,7 @@ from gym_mc.jit import inline
 from mc_agents.rules.actions import EPSILON_GREEDY, action_value, leader
 from mc_agents.rules.base import NO_ACTION, Learner, Rules
 from mc_agents.temporal_difference.base import TemporalDifferenceAgent, step_toward
+from mc_agents.temporal_difference.batch import BatchQLearning
 
 
 @inline
@@ -13,7 +14,7 @@ def update(agent: Learner, state: int, action: int, reward: float, next_state: i
     return NO_ACTION
 
 
-class QLearning(TemporalDifferenceAgent):
+class QLearning(TemporalDifferenceAgent, BatchQLearning):
     """Learns the optimal values one step at a time, while acting epsilon-greedily.
 
     Args:
