@@ -5,36 +5,49 @@ from typing import Any
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
-from mc_agents.averaging import AveragingAgent
+from mc_agents.control import MonteCarloControl, chosen_epsilon_setting
 from mc_agents.rules.actions import EPSILON_GREEDY, epsilon_greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
+from mc_agents.rules.control import explore, learn_lambda_returns, watch_on_policy
+from mc_agents.rules.estimates import UNSET
+from mc_agents.rules.loops import on_loops
 from mc_agents.rules.returns import average_returns
-from mc_agents.settings import Rate, epsilon_setting, gamma_setting, setting, step_size_setting
+from mc_agents.settings import Rate, setting
+
+
+@inline
+def was_not_scouting(agent: Learner, step: Any) -> bool:
+    return bool(step.propensity > 0)
 
 
 @inline
 def update(agent: Learner, episode: Episode) -> None:
+    if agent.settings.first_visit == UNSET:
+        watch_on_policy(agent, episode)
+    if on_loops(agent):
+        learn_lambda_returns(epsilon_greedy_value, was_not_scouting, agent, episode)
+        return
     G = 0.0 if episode.terminated else epsilon_greedy_value(agent, episode.last_state)
-    average_returns(agent, episode.steps, G, agent.settings.first_visit, agent.settings.step_size)
+    average_returns(agent, episode.steps, G, agent.settings.first_visit != 0, agent.settings.step_size)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OnPolicyMC(AveragingAgent):
+class OnPolicyMC(MonteCarloControl):
     """Follows its own epsilon-greedy policy and averages the returns. Its values are that policy's.
 
+    It also takes the arguments of `ControlAgent`.
+
     Args:
-        epsilon: The chance of an action drawn from all of them, or a schedule.
-        first_visit: Count only an episode's first visit to each pair, and not every visit.
-        step_size: A rate or schedule that forgets old returns. By default they are all averaged.
-        gamma: The discount.
+        epsilon: The chance of an action drawn from all of them, or a schedule. By default it is 0.1, and
+            fades where states recur.
+        first_visit: Average the whole return of an episode's first visit to each pair (True) or of every
+            visit (False). These differ only where states recur, so either implies `textbook`.
     """
 
-    epsilon: Rate = epsilon_setting(0.1)
-    first_visit: bool = setting(True)
-    step_size: Rate | None = step_size_setting()
-    gamma: float = gamma_setting()
+    epsilon: Rate | None = chosen_epsilon_setting()
+    first_visit: bool | None = setting(None, choices=(False, True), fixed=True)
 
-    rules = Rules(EPSILON_GREEDY, after_episode=update)
+    rules = Rules(EPSILON_GREEDY, after_episode=update, behavior=explore)
 
     def _state_values(self, states: Indices) -> Any:
         return self._policy_values(states)

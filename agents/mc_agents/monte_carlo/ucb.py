@@ -4,36 +4,71 @@ import math
 from dataclasses import dataclass
 
 from gym_mc.jit import inline
-from mc_agents.averaging import AveragingAgent
+from mc_agents.control import MonteCarloControl
 from mc_agents.rules.actions import greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
-from mc_agents.rules.confidence import UCB, WIDTH_FIELD, average_and_narrow
+from mc_agents.rules.confidence import UCB, WIDTH_FIELD, narrow
+from mc_agents.rules.control import control_memory, learn_lambda_returns, was_greedy, watch
+from mc_agents.rules.estimates import average_in
+from mc_agents.rules.loops import is_watching, on_loops
 from mc_agents.rules.returns import mark_first_visits
-from mc_agents.settings import Rate, gamma_setting, setting
+from mc_agents.rules.scouting import with_scouts
+from mc_agents.settings import Rate, setting
 
 
 @inline
 def update(agent: Learner, episode: Episode) -> None:
     steps = episode.steps
+    watch(agent, episode)
+    if on_loops(agent):
+        scale_c_to_errors(agent, learn_lambda_returns(greedy_value, was_greedy, agent, episode), len(steps))
+        for step in steps:
+            narrow(agent, step.state, step.action)
+        return
     mark_first_visits(agent, steps)
     G = 0.0 if episode.terminated else greedy_value(agent, episode.last_state)
     for t in range(len(steps) - 1, -1, -1):
         G = agent.settings.gamma * G + steps[t].reward
-        if agent.Q[steps[t].state, steps[t].action].first_visit == t:
-            average_and_narrow(agent, steps[t].state, steps[t].action, G)
+        cell = agent.Q[steps[t].state, steps[t].action]
+        if cell.first_visit == t:
+            average_in(cell, G, agent.settings.step_size)
+            narrow(agent, steps[t].state, steps[t].action)
+    if is_watching(agent) or agent.memory.task[0].nonzero_returns < 100:
+        scale_c_to_returns(agent, G)
+
+
+@inline
+def scale_c_to_returns(agent: Learner, G: float) -> None:
+    """UCB1's √2 is for returns of size 1, so multiply it by the mean size of those that are not 0."""
+    task = agent.memory.task[0]
+    if G != 0 and agent.settings.chooses_c and not agent.settings.textbook:
+        task.nonzero_returns += 1
+        task.return_size += (abs(G) - task.return_size) / task.nonzero_returns
+        agent.settings.c = math.sqrt(2) * task.return_size
+
+
+@inline
+def scale_c_to_errors(agent: Learner, squared_error: float, steps: int) -> None:
+    """On loops, actions differ by far less than a return. Half the recent errors' size tells them apart."""
+    task = agent.memory.task[0]
+    task.squared_error += min(steps / 10_000, 1.0) * (squared_error - task.squared_error)
+    if agent.settings.chooses_c:
+        agent.settings.c = math.sqrt(task.squared_error) / 2
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MCUCB(AveragingAgent):
+class MCUCB(MonteCarloControl):
     """Explores by upper confidence bounds, so it needs no chosen starts and leaves settled states alone.
 
+    It also takes the arguments of `ControlAgent`.
+
     Args:
-        c: The weight of the bonus c·sqrt(ln n / n_j). Scale it with the range of the returns.
-        gamma: The discount.
+        c: The weight of the bonus c·sqrt(ln n / n_j), or a schedule. By default it is √2 for returns of
+            size 1, and follows their scale.
     """
 
-    c: Rate = setting(math.sqrt(2), schedulable=True)
-    gamma: float = gamma_setting()
+    c: Rate | None = setting(None, schedulable=True, start=math.sqrt(2))
 
-    rules = Rules(UCB, after_episode=update)
+    rules = Rules(UCB, after_episode=update, behavior=with_scouts(UCB))
     cell_fields = WIDTH_FIELD
+    memory = control_memory(("nonzero_returns", "f8"), ("return_size", "f8"), ("squared_error", "f8"))

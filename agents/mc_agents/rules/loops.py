@@ -1,0 +1,96 @@
+"""Notice that a task has loops, and choose the discount that they call for.
+
+The textbook's defaults suit tasks like Blackjack, whose episodes never come back to a state. A control agent
+keeps them until it sees states recur. All that it goes by is its own episodes, never a model.
+"""
+
+import math
+
+from gym_mc.jit import inline
+from mc_agents.rules.base import Episode, Learner, n_actions
+from mc_agents.rules.returns import mark_first_state_visits
+
+LOOP_FIELDS = [
+    ("episodes", "i8"),
+    ("has_loops", "?"),
+    ("has_free_loop", "?"),  # one whose rewards add up to 0
+    ("states", "f8"),
+    ("steps", "f8"),
+    ("revisits", "f8"),
+    ("policy_episodes", "f8"),
+    ("mean_length", "f8"),
+    ("truncated_share", "f8"),
+]
+LOOP_STATE_FIELDS = (("seen", "?"), ("reward_before", "f8"))
+
+# Below this share of steps, revisits are too rare to be worth giving up sample averages for.
+_RARE_REVISITS = 0.02
+# A discount looks this many steps ahead for each state. It then takes 5% off the longest path with no loop.
+_HORIZON_PER_STATE = 20
+
+
+@inline
+def on_loops(agent: Learner) -> bool:
+    """Whether the agent has found loops, and so has left the textbook's defaults for good."""
+    return bool(agent.memory.task[0].has_loops)
+
+
+@inline
+def is_watching(agent: Learner) -> bool:
+    """Whether to look at this episode. After many with no loop, one in 128 is enough and costs no speed."""
+    task = agent.memory.task[0]
+    return bool((task.episodes < 1024) | (task.episodes & 127 == 0) | task.has_loops)
+
+
+@inline
+def sweeps(agent: Learner) -> float:
+    """The steps so far for each state-action pair: how experienced the agent is, for the size of its task."""
+    task = agent.memory.task[0]
+    return float(task.steps / (task.states * n_actions(agent)))
+
+
+@inline
+def fading(agent: Learner, after_sweeps: float) -> float:
+    """1 at first, and then falling as 1/√steps."""
+    return min(1.0, math.sqrt(after_sweeps / sweeps(agent)))
+
+
+@inline
+def find_loops(agent: Learner, episode: Episode) -> None:
+    task, total, magnitude = agent.memory.task[0], 0.0, 0.0
+    mark_first_state_visits(agent, episode.steps)
+    for t, step in enumerate(episode.steps):
+        cell = agent.V[step.state]
+        if cell.first_visit != t:
+            task.revisits += 1
+            task.has_free_loop |= abs(total - cell.reward_before) <= 1e-13 * magnitude
+        task.states += not cell.seen
+        cell.seen, cell.reward_before = True, total
+        total, magnitude = total + step.reward, magnitude + abs(step.reward)
+    task.steps += len(episode.steps)
+    task.has_loops |= task.revisits > _RARE_REVISITS * task.steps
+
+
+@inline
+def note_ending(agent: Learner, episode: Episode) -> None:
+    """Keep up how the last hundred or so episodes of the agent's policy have gone."""
+    task = agent.memory.task[0]
+    task.policy_episodes += 1
+    share = max(1 / task.policy_episodes, 0.01)
+    task.mean_length += share * (len(episode.steps) - task.mean_length)
+    task.truncated_share += share * ((not episode.terminated) - task.truncated_share)
+
+
+@inline
+def needed_discount(agent: Learner) -> float:
+    """1, unless undiscounted values would mislead. It is then 1 - 1/horizon."""
+    task, rate = agent.memory.task[0], 0.0
+    horizon = _HORIZON_PER_STATE * max(task.states, 10.0)
+    if task.has_free_loop:
+        # Going round it would tie with making progress, and would keep any overestimate alive for ever.
+        # The first estimates are the worst, so the horizon begins at 10 steps and grows.
+        rate = max(1 / horizon, min(0.1, (20 / sweeps(agent)) ** 2))
+    if task.truncated_share > 0.5:
+        # Most episodes do not end, so their values might grow without bound.
+        rate = max(rate, (2 * task.truncated_share - 1) / min(max(task.mean_length, 10.0), horizon))
+    return 1 - rate
