@@ -3,10 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from gym_mc.spaces import Floats
 from mc_agents.agent import Agent
 from mc_agents.averaging import AveragingAgent
 from mc_agents.rules.control import EPSILON, control_memory
@@ -50,7 +46,3 @@ class MonteCarloControl(ControlAgent, AveragingAgent):
     @property
     def _bootstraps(self) -> bool:
         return bool(self._state.memory["task"]["has_loops"][0])
-
-    def _errors(self, cells: NDArray[Any]) -> Floats:
-        # λ-returns share the errors of the estimates that they are made of, which their spread does not show.
-        return np.full(cells.shape, np.inf)[()] if self._bootstraps else super()._errors(cells)

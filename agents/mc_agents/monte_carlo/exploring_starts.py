@@ -1,21 +1,27 @@
 """Monte Carlo control with exploring starts: Sutton & Barto, section 5.3."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
 from mc_agents.control import MonteCarloControl
+from mc_agents.monte_carlo.look_alikes import LOOK_ALIKE_FIELDS, LookAlikeAgent, counts_after_chosen_start
 from mc_agents.monte_carlo.starts import START_FIELDS, STARTS, next_start
 from mc_agents.rules.actions import GREEDY, greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.control import learn_lambda_returns, was_greedy, watch
 from mc_agents.rules.loops import on_loops
-from mc_agents.rules.returns import average_returns
+from mc_agents.rules.returns import average_returns, is_first_visit
 from mc_agents.rules.scouting import with_scouts
 from mc_agents.settings import setting
+
+
+@inline
+def is_counted(agent: Learner, steps: Any, t: int) -> bool:
+    return is_first_visit(agent, steps, t) and counts_after_chosen_start(agent, steps, t)
 
 
 @inline
@@ -25,13 +31,13 @@ def update(agent: Learner, episode: Episode) -> None:
         learn_lambda_returns(greedy_value, was_greedy, agent, episode)
     else:
         G = 0.0 if episode.terminated else greedy_value(agent, episode.last_state)
-        average_returns(agent, episode.steps, G, True, agent.settings.step_size)
+        average_returns(is_counted, agent, episode.steps, G)
     for step in episode.steps:
         agent.V[step.state].startable = True
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MCExploringStarts(MonteCarloControl):
+class MCExploringStarts(MonteCarloControl, LookAlikeAgent):
     """Starts each episode with a chosen state and action, and then acts greedily.
 
     The environment must have a known model, or honour `reset(options={"state": observation})`.
@@ -45,6 +51,7 @@ class MCExploringStarts(MonteCarloControl):
 
     rules = Rules(GREEDY, after_episode=update, behavior=with_scouts(GREEDY), start=next_start)
     cell_fields = START_FIELDS
+    state_fields = (*MonteCarloControl.state_fields, *LOOK_ALIKE_FIELDS)
 
     def _set_decision_states(self, states: Indices) -> None:
         V, deck = self._state.V, self._state.deck

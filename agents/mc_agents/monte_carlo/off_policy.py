@@ -6,6 +6,7 @@ from typing import Any
 from gym_mc.jit import inline
 from mc_agents.control import MonteCarloControl
 from mc_agents.monte_carlo.given_policies import GivenPolicyAgent, given_behavior
+from mc_agents.monte_carlo.look_alikes import LOOK_ALIKE_FIELDS, LookAlikeAgent
 from mc_agents.rules.actions import (
     action_value,
     best_action,
@@ -19,7 +20,7 @@ from mc_agents.rules.actions import (
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.control import EPSILON, control_memory, learn_lambda_returns, was_greedy, watch
 from mc_agents.rules.estimates import UNSET
-from mc_agents.rules.importance import WEIGHT_FIELDS, times, weighted_average_in
+from mc_agents.rules.importance import WEIGHT_FIELDS, Weight, times, weighted_average_in
 from mc_agents.rules.loops import on_loops
 from mc_agents.rules.scouting import is_scouting, scout_action
 from mc_agents.settings import Rate, epsilon_setting
@@ -41,6 +42,15 @@ def behave(agent: Learner, state: int) -> tuple[int, float]:
 
 
 @inline
+def with_way_here(W: Weight, agent: Learner, steps: Any, t: int) -> Weight:
+    """W, and for a look-alike also the importance ratio of the actions that led to it."""
+    if agent.V[steps[t].state].look_alike:
+        for step in steps[:t]:
+            W = times(W, (step.action == best_action(tried_value, agent, step.state)) / step.propensity)
+    return W
+
+
+@inline
 def update(agent: Learner, episode: Episode) -> None:
     watch(agent, episode)
     if on_loops(agent):
@@ -54,14 +64,14 @@ def update(agent: Learner, episode: Episode) -> None:
         cell = agent.Q[steps[t].state, steps[t].action]
         if agent.settings.step_size != UNSET:
             cell.weight *= 1 - agent.settings.step_size
-        weighted_average_in(cell, G, W)
+        weighted_average_in(cell, G, with_way_here(W, agent, steps, t))
         if t == 0 or steps[t].action != best_action(tried_value, agent, steps[t].state):
             break
         W = times(W, 1 / steps[t].propensity)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OffPolicyMC(MonteCarloControl, GivenPolicyAgent):
+class OffPolicyMC(MonteCarloControl, GivenPolicyAgent, LookAlikeAgent):
     """Learns the optimal policy while following another, from the stretches where the two agree.
 
     `predict` follows the greedy target, softened by `epsilon` if that is given. It also takes the arguments
@@ -80,7 +90,7 @@ class OffPolicyMC(MonteCarloControl, GivenPolicyAgent):
     rules = Rules(epsilon_greedy(tried_value), after_episode=update, behavior=behave)
     policies = ("behavior",)
     cell_fields = (*WEIGHT_FIELDS, ("behavior", "f8"))
-    state_fields = (*MonteCarloControl.state_fields, *GivenPolicyAgent.state_fields)
+    state_fields = (*MonteCarloControl.state_fields, *GivenPolicyAgent.state_fields, *LOOK_ALIKE_FIELDS)
     memory = control_memory(("has_behavior", "?"))
 
     def _initialise(self, state: AgentState) -> None:

@@ -11,8 +11,13 @@ from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.control import explore, learn_lambda_returns, watch_on_policy
 from mc_agents.rules.estimates import UNSET
 from mc_agents.rules.loops import on_loops
-from mc_agents.rules.returns import average_returns
+from mc_agents.rules.returns import average_returns, counts
 from mc_agents.settings import Rate, setting
+
+
+@inline
+def is_counted(agent: Learner, steps: Any, t: int) -> bool:
+    return counts(agent, agent.Q[steps[t].state, steps[t].action], t)
 
 
 @inline
@@ -28,7 +33,7 @@ def update(agent: Learner, episode: Episode) -> None:
         learn_lambda_returns(epsilon_greedy_value, was_not_scouting, agent, episode)
         return
     G = 0.0 if episode.terminated else epsilon_greedy_value(agent, episode.last_state)
-    average_returns(agent, episode.steps, G, agent.settings.first_visit != 0, agent.settings.step_size)
+    average_returns(is_counted, agent, episode.steps, G)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -17,11 +17,18 @@ from mc_agents.rules.loops import (
     on_loops,
 )
 from mc_agents.rules.memory import Array
-from mc_agents.rules.scouting import SCOUT_FIELDS, SHARE_FIELDS, WEAR_FIELD, back_up_wear, is_scouting, scout_action
+from mc_agents.rules.scouting import (
+    SCOUT_FIELDS,
+    SHARE_FIELDS,
+    WEAR_FIELD,
+    back_up_wear,
+    is_scouting,
+    scout_action,
+)
 from mc_agents.rules.step_sizes import DRIFT_FIELDS, adaptive_step_size
 
 EPSILON = 0.1
-# On loops, a Monte Carlo return keeps this share of itself at each step, and takes the rest from the estimates.
+# On loops, a return keeps this share of itself at each step back, and takes the rest from the estimates.
 _LAMBDA = 0.8
 
 

@@ -1,5 +1,6 @@
-"""The backward pass over an episode that on-policy Monte Carlo control shares."""
+"""The backward pass over an episode that the textbook's Monte Carlo agents share."""
 
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -7,6 +8,8 @@ from numpy.typing import NDArray
 from gym_mc.jit import inline
 from mc_agents.rules.base import Learner
 from mc_agents.rules.estimates import Cell, average_in
+
+VisitTest = Callable[[Learner, NDArray[Any], int], bool]
 
 
 @inline
@@ -29,13 +32,15 @@ def counts(agent: Learner, cell: Cell, t: int) -> bool:
 
 
 @inline
-def average_returns(
-    agent: Learner, steps: NDArray[Any], G: float, first_visit: bool, step_size: float
-) -> None:
-    """Average each visit's return into Q. `G` starts as the value of where the episode stopped."""
+def is_first_visit(agent: Learner, steps: NDArray[Any], t: int) -> bool:
+    return bool(agent.Q[steps[t].state, steps[t].action].first_visit == t)
+
+
+@inline
+def average_returns(is_counted: VisitTest, agent: Learner, steps: NDArray[Any], G: float) -> None:
+    """Average each counted visit's return into Q. `G` starts as the value of where the episode stopped."""
     mark_first_visits(agent, steps)
     for t in range(len(steps) - 1, -1, -1):
         G = agent.settings.gamma * G + steps[t].reward
-        cell = agent.Q[steps[t].state, steps[t].action]
-        if cell.first_visit == t or not first_visit:
-            average_in(cell, G, step_size)
+        if is_counted(agent, steps, t):
+            average_in(agent.Q[steps[t].state, steps[t].action], G, agent.settings.step_size)

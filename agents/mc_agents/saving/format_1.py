@@ -22,6 +22,7 @@ _AGENTS = (
 )
 # The arguments that keep an agent learning as it did, where today's defaults would not.
 _PARAMETERS: dict[str, dict[str, Any]] = {name: {"robust": False} for name in _FAMILY_BANDITS}
+_PARAMETERS |= {name: {"textbook": True} for name in (*_MONTE_CARLO[2:], "QLearning", "SARSA")}
 _FIELDS = {
     "concentration": "sum_squared_weights",
     "tilt": "sum_weighted_errors",

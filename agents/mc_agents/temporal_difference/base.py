@@ -8,7 +8,7 @@ from mc_agents.rules.base import Learner
 from mc_agents.rules.control import step_size_on_loops
 from mc_agents.rules.estimates import PLAIN_CELL, UNSET, step_toward
 from mc_agents.rules.loops import on_loops
-from mc_agents.settings import Rate
+from mc_agents.settings import Rate, setting
 
 
 @inline
@@ -26,5 +26,7 @@ def learn_toward(agent: Learner, state: int, action: int, target: float) -> None
 @dataclass(kw_only=True, eq=False, repr=False)
 class TemporalDifferenceAgent(ControlAgent):
     epsilon: Rate | None = chosen_epsilon_setting()
+    # It may change between calls of `learn`, since these estimates forget the old one.
+    gamma: float | None = setting(None, high=1, start=1.0)
 
     cell = PLAIN_CELL
