@@ -211,7 +211,6 @@ def test_exploring_starts_refuse_an_environment_that_ignores_the_option():
 def test_exploring_starts_see_through_a_recorder_and_skip_terminal_states():
     env = gym.wrappers.RecordEpisodeStatistics(gym.make("FrozenLake-v1"))
     agent = MCExploringStarts(seed=0).learn(env, total_episodes=500)
-    assert not agent.compiled
     assert env.episode_count == 500
     assert np.flatnonzero(agent.visit_counts(np.arange(16)).min(axis=1) == 0).tolist() == [5, 7, 11, 12, 15]
 

@@ -14,15 +14,17 @@ _MONTE_CARLO = (
     "OffPolicyMC",
     "MCUCB",
 )
+_TEMPORAL_DIFFERENCE = ("QLearning", "SARSA")
 _FAMILY_BANDITS = ("UCB1Tuned", "KLUCB", "IMED", "Thompson")
 _AGENTS = (
     *_MONTE_CARLO,
     *_FAMILY_BANDITS,
-    *("QLearning", "SARSA", "EpsilonGreedy", "ExploreThenCommit", "UCB1", "GradientBandit"),
+    *_TEMPORAL_DIFFERENCE,
+    *("EpsilonGreedy", "ExploreThenCommit", "UCB1", "GradientBandit"),
 )
 # The arguments that keep an agent learning as it did, where today's defaults would not.
 _PARAMETERS: dict[str, dict[str, Any]] = {name: {"robust": False} for name in _FAMILY_BANDITS}
-_PARAMETERS |= {name: {"textbook": True} for name in (*_MONTE_CARLO[2:], "QLearning", "SARSA")}
+_PARAMETERS |= {name: {"textbook": True} for name in (*_MONTE_CARLO[2:], *_TEMPORAL_DIFFERENCE)}
 _FIELDS = {
     "concentration": "sum_squared_weights",
     "tilt": "sum_weighted_errors",
@@ -30,6 +32,7 @@ _FIELDS = {
 }
 _CURSOR = ("observation", "action", "propensity", "length", "total_reward", "world_state")
 _RING = 128
+_LONGEST_EPISODE = 10_000_000
 
 
 def migrate(old: dict[str, Any], old_arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
@@ -45,6 +48,9 @@ def migrate(old: dict[str, Any], old_arrays: Arrays) -> tuple[dict[str, Any], Ar
     tally, bookmark = old["tally"], old["bookmark"]
     slots = np.arange(max(tally["episodes"] - _RING, 0), tally["episodes"]) % _RING
     cursor = dict(zip(_CURSOR, bookmark["lane"], strict=True)) if "lane" in bookmark else None
+    if cursor and old["agent"] in _TEMPORAL_DIFFERENCE:
+        # They now keep their episode's steps, which as textbook agents they never read.
+        arrays["episode.steps.state"] = np.zeros(min(cursor["length"], _LONGEST_EPISODE), np.uint32)
     resume_point = {
         "driver": bookmark.get("driver"),
         "cursor": cursor,
