@@ -7,13 +7,18 @@ from gym_mc.envs.blackjack import BlackjackInfiniteEnv
 from gym_mc.envs.casino import BlackjackCasinoEnv
 from gym_mc.envs.contextual_bandit import ContextualBanditEnv
 from gym_mc.envs.finite_mdp import FiniteMDPEnv
+from gym_mc.tabulation import CannotTabulate, load_env, save_env, tabulate
 
 __all__ = [
     "BlackjackCasinoEnv",
     "BlackjackInfiniteEnv",
+    "CannotTabulate",
     "ContextualBanditEnv",
     "FiniteMDPEnv",
     "KArmedBanditEnv",
+    "load_env",
+    "save_env",
+    "tabulate",
 ]
 
 

@@ -27,14 +27,23 @@ class TableEnv(WorldEnv):
         model: Its outcomes.
         observation_space: The space whose elements `model.observation` numbers.
         action_space: A space of `model.n_actions` elements.
+        truncates: For each state, whether an episode that ends in it is reported as truncated.
     """
 
-    def __init__(self, model: Model, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        observation_space: gym.Space[Any],
+        action_space: gym.Space[Any],
+        truncates: Flags | None = None,
+    ) -> None:
         super().__init__(observation_space, action_space)
-        self._model = model
+        self._model, self.truncates = model, truncates
         self._observations, self._actions = indexer_for(observation_space), indexer_for(action_space)
         if model.observation.max() >= self._observations.size or model.n_actions != self._actions.size:
             raise ValueError(f"The model does not fit {observation_space} and {action_space}.")
+        if truncates is not None and (truncates.shape, truncates.dtype) != ((model.n_states,), bool):
+            raise ValueError("truncates must have a flag for each state.")
         self._actions_are_indices = isinstance(action_space, spaces.Discrete) and not action_space.start
         self._observations_are_indices = (
             isinstance(observation_space, spaces.Discrete) and not observation_space.start
@@ -47,7 +56,12 @@ class TableEnv(WorldEnv):
                 f"{type(self).__name__.removesuffix('Env')}-v0",
                 entry_point=f"{__name__}:TableEnv",
                 vector_entry_point=f"{__name__}:make_vector",
-                kwargs={"model": model, "observation_space": observation_space, "action_space": action_space},
+                kwargs={
+                    "model": model,
+                    "observation_space": observation_space,
+                    "action_space": action_space,
+                    "truncates": truncates,
+                },
                 order_enforce=False,
                 disable_env_checker=True,
             )
@@ -104,7 +118,8 @@ class TableEnv(WorldEnv):
         terminated = model.terminated.item(outcome)
         self._playing = not terminated
         observation, info = self._enter(model.next_state.item(outcome))
-        return observation, model.reward.item(outcome), terminated, False, info
+        truncated = terminated and self.truncates is not None and self.truncates.item(self._state)
+        return observation, model.reward.item(outcome), terminated and not truncated, truncated, info
 
     def _enter(self, state: int) -> tuple[Any, dict[str, Any]]:
         """Move to a state. Returns its observation and info."""
@@ -143,6 +158,11 @@ class TableEnv(WorldEnv):
     @cached_property
     def _outcome_bounds(self) -> Floats:
         return np.concatenate([[0.0], np.cumsum(self._model.probability)])
+
+
+def with_limit(env: TableEnv, time_limit: int | None) -> gym.Env[Any, Any]:
+    """The environment within a `TimeLimit`, if there is one."""
+    return env if time_limit is None else gym.wrappers.TimeLimit(env, time_limit)
 
 
 def vector_maker(make_env: Callable[..., TableEnv]) -> Callable[..., Any]:

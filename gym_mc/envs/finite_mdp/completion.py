@@ -36,8 +36,8 @@ def completed(
     if rows is not None:
         legal = rows != NO_ROW
         final = ~legal.any(axis=1)
-        played = np.maximum.accumulate(np.where(legal, played, legal.argmax(axis=1)[:, None]), axis=1)
-        outcomes = _gathered(np.take_along_axis(rows, played, axis=1), outcomes, final)
+        played = nearest_legal(legal)
+        outcomes = gathered(np.take_along_axis(rows, played, axis=1), outcomes, final)
         legal[final] = True
         legal = None if legal.all() else legal
     try:
@@ -48,9 +48,14 @@ def completed(
         ) from None
 
 
-def _gathered(
-    rows: Indices, outcomes: Sequence[NDArray[Any]], final: NDArray[np.bool_]
-) -> list[NDArray[Any]]:
+def nearest_legal(legal: NDArray[np.bool_]) -> Indices:
+    """For each state and action, the last legal action up to it, or else the first legal one."""
+    return np.maximum.accumulate(
+        np.where(legal, np.arange(legal.shape[1]), legal.argmax(axis=1)[:, None]), axis=1
+    )
+
+
+def gathered(rows: Indices, outcomes: Sequence[NDArray[Any]], final: NDArray[np.bool_]) -> list[NDArray[Any]]:
     """The outcomes of each pair's row. Those of a final state stay there and pay nothing."""
     offsets, *columns = outcomes
     if final.all():

@@ -1,0 +1,253 @@
+"""Keep only a summary of an attribute that is read and has too many values, such as a history.
+
+A stand-in cannot show that such an attribute is harmless, so tests must. States with equal summaries are
+played with the same draws, and a difference between them calls for a summary that keeps more.
+"""
+
+import collections
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice, zip_longest
+from numbers import Real
+from random import Random
+from typing import Any
+
+from gym_mc.tabulation.chance import odds
+from gym_mc.tabulation.errors import CannotTabulate, StepFailed
+from gym_mc.tabulation.fields import EXACT, Field
+from gym_mc.tabulation.replay import GOES_ON, TRUNCATED, Replayer, State
+from gym_mc.tabulation.snapshots import Thawer, is_composite, items_of
+
+Summary = Callable[[Any], Any]
+
+SHORT_EPISODE, LONG_EPISODE = 100, 1_024
+_MAX_SPECIAL_VALUES = 2
+
+
+class Refined(Exception):
+    """A summary now keeps more, so states must be grouped again."""
+
+
+def size_of(frozen: Any) -> float:
+    """The length of a collection, or the magnitude of a number."""
+    if (items := items_of(frozen)) is not None:
+        return len(items)
+    return abs(float(frozen)) if isinstance(frozen, Real) else 0
+
+
+def _nothing(frozen: Any) -> None:
+    return None
+
+
+def _if_among(special: set[Any], frozen: Any) -> Any:
+    return frozen if frozen in special else None
+
+
+def _last(count: int, frozen: Any) -> Any:
+    return tuple(items_of(frozen) or ())[-count:]
+
+
+def _size_up_to(count: int, frozen: Any) -> float:
+    return min(size_of(frozen), count)
+
+
+def _unordered(frozen: Any) -> Any:
+    return frozenset(collections.Counter(items_of(frozen) or ()).items())
+
+
+_OF_COLLECTIONS = [
+    *(partial(_last, count) for count in range(1, 5)),
+    *(partial(_size_up_to, count) for count in (*range(1, 13), 16, 24, 32, 64)),
+    size_of,
+    _unordered,
+]
+
+
+class Summaries:
+    """The summary of each summarised field, and the tests of them."""
+
+    def __init__(self, replayer: Replayer) -> None:
+        self._replayer, self._rng = replayer, Random(0)
+        self._summary: dict[Field, Summary] = {}
+        self._conflicts: dict[Field, list[tuple[Any, Any]]] = collections.defaultdict(list)
+        # For an observation, the actions and draws that have shown a difference there.
+        self._witnesses: dict[int, list[tuple[int, Sequence[int]]]] = collections.defaultdict(list)
+        self._leaders: dict[Any, int] = {}
+        self._leader_of: dict[int, int] = {}
+
+    def growing(self) -> Field | None:
+        """A field whose summary grows as it does."""
+        return next((field for field, kept in self._summary.items() if kept in (size_of, _unordered)), None)
+
+    def regroup(self) -> None:
+        self._leaders, self._leader_of = {}, {}
+
+    def leader(self, number: int) -> int:
+        """The first state met with the same summaries, which stands for them all."""
+        if (leader := self._leader_of.get(number)) is None:
+            state = self._replayer.states[number]
+            if state.end or not state.snapshot[1]:
+                return number
+            leader = self._leader_of[number] = self._leaders.setdefault(self.key(state), number)
+        return leader
+
+    def key(self, state: State) -> Any:
+        if state.end:
+            return state
+        frozen, summarised = state.snapshot
+        return frozen, *state[1:], *(self._summary.get(field, _nothing)(value) for field, value in summarised)
+
+    def test_growth(self, starts: list[int], runs: int, longest: int = LONG_EPISODE) -> tuple[int, int]:
+        """Seek the largest values that play can reach, testing on the way.
+
+        Returns the last state of the longest episode, and the number of steps that led to it.
+        """
+        replayer, actions = self._replayer, list(range(len(self._replayer.actions)))
+        largest: dict[int, float] = {}
+        waiting = [
+            (-self._size(state), 0, state) for state in self._rng.sample(starts, min(len(starts), 100))
+        ]
+        heapq.heapify(waiting)
+        latest = (0, waiting[0][2])
+        while waiting and runs > 0 and latest[0] + 1 < min(replayer.clock.limit or longest, longest):
+            _, steps, state = heapq.heappop(waiting)
+            latest = max(latest, (steps, state))
+            self._rng.shuffle(actions)
+            for action in actions:
+                runs -= 2
+                following = self._compare(state, action, steps)
+                if following is None or replayer.states[following].end:
+                    continue
+                size, leader = self._size(following), self.leader(following)
+                if size > largest.get(leader, -1):
+                    largest[leader] = size
+                    heapq.heappush(waiting, (-size, steps + 1, following))
+                    if steps > SHORT_EPISODE and size > self._size(state):  # long histories are slow to copy
+                        break
+        if latest[0] + 1 == longest and replayer.clock.limit is None and (field := self.growing()):
+            raise CannotTabulate(
+                f"The attribute {field.name} keeps growing, and changes outcomes. Give episodes a time limit."
+            )
+        return latest[1], latest[0]
+
+    def test_members(self, runs: int) -> None:
+        """Compare states with their leaders, taking each pair of summarised values in turn."""
+        states, groups = self._replayer.states, collections.defaultdict(list)
+        others = [(state, leader) for state, leader in self._leader_of.items() if state != leader]
+        for state, leader in self._rng.sample(others, len(others)):
+            groups[states[state].snapshot[1], states[leader].snapshot[1]].append(state)
+        for state, _ in others:
+            for action, taken in self._witnesses.get(states[state].observation, ()):
+                self._compare(state, action, first=taken)
+        actions = range(len(self._replayer.actions))
+        members = [state for turn in zip_longest(*groups.values()) for state in turn if state is not None]
+        repeats = max(1, min(runs // (2 * len(actions) * len(members) or 1), 8))
+        for state in members[: runs // (2 * len(actions))] * repeats:
+            for action in actions:
+                self._compare(state, action)
+
+    def test_late(self, leaders: list[int], late: int, steps: int) -> None:
+        """Give every leader the values of a long episode, which may matter in only one of them."""
+        replayer = self._replayer
+        values = dict(replayer.states[late].snapshot[1])
+        if steps + 1 < min(replayer.clock.limit or LONG_EPISODE, LONG_EPISODE):
+            return
+        trials = [(values, leaders)]
+        if replayer.clock.limit is None:
+            trials.append(({field: _enlarged(value) for field, value in values.items()}, leaders[:3]))
+        for given, states in trials:
+            for leader in states:
+                state = self._with_values(leader, given)
+                if self.leader(state) == leader:
+                    for action in range(len(replayer.actions)):
+                        self._compare(state, action, steps)
+
+    def _size(self, state: int) -> float:
+        return sum(size_of(value) for _, value in self._replayer.states[state].snapshot[1])
+
+    def _with_values(self, number: int, values: dict[Field, Any]) -> int:
+        state = self._replayer.states[number]
+        summarised = tuple((field, values.get(field, value)) for field, value in state.snapshot[1])
+        return self._replayer.state_with(state, (state.snapshot[0], summarised))
+
+    def _play(self, state: int, action: int, first: Sequence[int]) -> tuple[Any, Sequence[int], int | None]:
+        """All that should agree between two runs, the options taken, and the next state."""
+        replayer = self._replayer
+        run = replayer.runner(replayer.states[state].snapshot, action)
+        try:
+            (number, reward), draws = replayer.script.sample(run, self._rng, first, evenly=True)
+        except StepFailed:
+            return None, first, None
+        following = replayer.states[number]
+        seen = following.observation, reward, odds(draws)
+        return (seen, following.end, self.key(following)), [draw.index for draw in draws], number
+
+    def _compare(
+        self, state: int, action: int, steps: int | None = None, first: Sequence[int] = ()
+    ) -> int | None:
+        """Play a state and its leader with the same draws. Returns the state that follows the first."""
+        leader, clock = self.leader(state), self._replayer.clock
+        ours, taken, following = self._play(state, action, first)
+        if leader == state:
+            return following
+        theirs = self._play(leader, action, taken)[0]
+        if steps is not None and ours and theirs and ours[0] == theirs[0]:
+            if (ours[1], theirs[1]) == (TRUNCATED, GOES_ON) and clock.limit in (
+                None,
+                clock.outer_limit,
+                steps + 1,
+            ):
+                if clock.limit != steps + 1:
+                    clock.limit, clock.tested_limit = steps + 1, steps + 1
+                return following
+            if steps + 1 == clock.tested_limit and not ours[1]:
+                theirs = None
+        if ours != theirs:
+            self._refine(state, leader, action, taken)
+        return following
+
+    def _refine(self, state: int, leader: int, action: int, taken: Sequence[int]) -> None:
+        states, clock = self._replayer.states, self._replayer.clock
+        ours, theirs = dict(states[state].snapshot[1]), dict(states[leader].snapshot[1])
+        differing = [field for field in ours if ours[field] != theirs[field]] or list(ours)
+        self._witnesses[states[state].observation].append((action, taken))
+        expected = self._play(leader, action, taken)[0]
+        guilty = [
+            field
+            for field in differing
+            if self._play(self._with_values(leader, {field: ours[field]}), action, taken)[0] != expected
+        ]
+        if clock.tested_limit:
+            clock.limit, clock.tested_limit = clock.outer_limit, None
+        for field in guilty or differing:
+            if field.is_named is False:
+                raise CannotTabulate(f"state= leaves out the attribute {field.name}, which changes outcomes.")
+            self._conflicts[field].append((ours[field], theirs[field]))
+            if fitting := list(self._fitting_summaries(field)):
+                met = (each for each in states if not each.end)
+                seen = ((each.observation, dict(each.snapshot[1]).get(field)) for each in met)
+                pairs = set(islice(seen, 20_000 // (1 + int(size_of(ours[field])) // 10)))
+                self._summary[field] = min(fitting, key=lambda kept: len({(o, kept(v)) for o, v in pairs}))
+            else:
+                field.mode, field.may_be_summarised = EXACT, False
+                clock.restart()
+        raise Refined
+
+    def _fitting_summaries(self, field: Field) -> Iterator[Summary]:
+        """Those that tell apart all the values known to differ."""
+        conflicts = self._conflicts[field]
+        if any(items_of(value) is None for pair in conflicts for value in pair):
+            return
+        special = {min(pair, key=size_of) for pair in conflicts}
+        few = [partial(_if_among, special)] if len(special) <= _MAX_SPECIAL_VALUES else []
+        for summary in (*few, *_OF_COLLECTIONS):
+            if all(summary(ours) != summary(theirs) for ours, theirs in conflicts):
+                yield summary
+
+
+def _enlarged(frozen: Any) -> Any:
+    """What a number or a list might grow to in a far longer episode."""
+    if is_composite(frozen) and frozen[:2] == (Thawer.flat, list):
+        return *frozen[:2], frozen[2] * 20
+    return frozen * 1000 if isinstance(frozen, Real) else frozen
