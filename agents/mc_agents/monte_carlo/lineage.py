@@ -38,21 +38,23 @@ LINEAGE_MEMORY = {
 
 
 @inline
-def mark_visits(agent: Learner, steps: NDArray[Any]) -> bool:
-    """Note in each cell visited when its first visit was. Returns whether any state recurs."""
-    recurs, last = False, len(steps) - 1
-    for t in range(last, -1, -1):
-        state = steps[t].state
-        mark = min(agent.V[state].first_visit, last)  # it may be left from another episode
-        recurs |= (mark > t) & (steps[mark].state == state)
-        agent.V[state].first_visit = agent.Q[state, steps[t].action].first_visit = t
-    return recurs
+def mark_visits(agent: Learner, steps: NDArray[Any]) -> None:
+    """Note in the cell of each state and pair visited when its first visit was."""
+    for t in range(len(steps) - 1, -1, -1):
+        step = steps[np.uint64(t)]  # unsigned, which spares a check for a negative index
+        agent.V[step.state].first_visit = agent.Q[step.state, step.action].first_visit = t
 
 
 @inline
 def must_trace(agent: Learner, episode: Episode) -> bool:
-    """Whether any estimate rests on another, or on its initial value. Once true, it stays true."""
-    return bool(agent.memory.task[0].traced | (not episode.terminated) | (agent.settings.step_size != UNSET))
+    """Whether returns rest on estimates, on initial values or on one another. Once true, it stays true."""
+    if agent.memory.task[0].traced | (not episode.terminated) | (agent.settings.step_size != UNSET):
+        return True
+    if not agent.settings.first_visit:
+        for t, step in enumerate(episode.steps):
+            if agent.V[step.state].first_visit != t:
+                return True
+    return False
 
 
 @inline

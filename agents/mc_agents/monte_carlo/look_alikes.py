@@ -17,19 +17,19 @@ from gym_mc.recognition import UnknownEnvironment, recognise
 from mc_agents.agent import Agent
 from mc_agents.rules.actions import best_action, tried_value
 from mc_agents.rules.base import Learner
-from mc_agents.rules.importance import Weight, times
 from mc_agents.state import AgentState
 
 LOOK_ALIKE_FIELDS = (("look_alike", "?"), ("start_chance", "f8"))
+_LARGEST_RATIO = 1e30
 
 
 @inline
-def ratio_before(agent: Learner, steps: NDArray[Any], t: int) -> Weight:
+def ratio_before(agent: Learner, steps: NDArray[Any], t: int) -> float:
     """The importance ratio of the actions that led to step t."""
-    W = (1.0, 0)
+    ratio = 1.0
     for step in steps[:t]:
-        W = times(W, agent.Q[step.state, step.action].policy / step.propensity)
-    return W
+        ratio = min(ratio * agent.Q[step.state, step.action].policy / step.propensity, _LARGEST_RATIO)
+    return ratio
 
 
 @inline

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Floats, Indices
@@ -14,13 +13,12 @@ from mc_agents.monte_carlo.look_alikes import LOOK_ALIKE_FIELDS, LookAlikeAgent,
 from mc_agents.monte_carlo.off_policy_traced import OVERLAP_FIELD, traced_update
 from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 from mc_agents.rules.base import Episode, Learner, Rules
-from mc_agents.rules.estimates import UNSET, Cell
+from mc_agents.rules.estimates import UNSET, Cell, add_weighted
 from mc_agents.rules.importance import (
     RATIO_FIELDS,
     WEIGHT_FIELDS,
     Weight,
     note_ratio,
-    ordinary_average_in,
     scaled,
     times,
     weighted_average_in,
@@ -31,35 +29,36 @@ from mc_agents.settings import setting
 
 @inline
 def update(agent: Learner, episode: Episode) -> None:
-    steps, settings = episode.steps, agent.settings
-    recurs = mark_visits(agent, steps)
-    if recurs:
-        agent.memory.task[0].states_recur = True
-    if must_trace(agent, episode) or (recurs and (settings.weighted == UNSET or not settings.first_visit)):
+    steps, task = episode.steps, agent.memory.task[0]
+    mark_visits(agent, steps)
+    if must_trace(agent, episode) or (task.states_recur and agent.settings.weighted == UNSET):
         traced_update(agent, episode)
         return
-    G, W = 0.0, (1.0, 0)
+    G, W, gamma, weighted = 0.0, (1.0, 0), agent.settings.gamma, agent.settings.weighted != 0
     for t in range(len(steps) - 1, -1, -1):
-        G = settings.gamma * G + steps[t].reward
-        pair = agent.Q[steps[t].state, steps[t].action]
-        _average_in(agent, pair, steps, t, G, W)
+        step = steps[np.uint64(t)]
+        G = gamma * G + step.reward
+        state, pair = agent.V[step.state], agent.Q[step.state, step.action]
+        before = ratio_before(agent, steps, t) if state.look_alike & (t > 0) else 1.0
+        if pair.first_visit == t:
+            _average_in(pair, G, W, before, weighted)
         # Q takes this step's action as given. V has to answer for it.
-        W = times(W, pair.policy / steps[t].propensity)
-        _average_in(agent, agent.V[steps[t].state], steps, t, G, W)
+        W = times(W, pair.policy / step.propensity)
+        if state.first_visit == t:
+            _average_in(state, G, W, before, weighted)
+        else:
+            task.states_recur = True
 
 
 @inline
-def _average_in(agent: Learner, cell: Cell, steps: NDArray[Any], t: int, G: float, W: Weight) -> None:
-    if cell.first_visit != t:
-        return
-    note_ratio(cell, W)
-    if agent.V[steps[t].state].look_alike:
-        before = ratio_before(agent, steps, t)
-        G, W = (G, times(before, scaled(1.0, W))) if agent.settings.weighted else (scaled(G, W), before)
-    elif not agent.settings.weighted:
-        ordinary_average_in(cell, G, W)
-        return
-    weighted_average_in(cell, G, W)
+def _average_in(cell: Cell, G: float, W: Weight, before: float, weighted: bool) -> None:
+    """`before` is how much the visit counts: 1, except where states look alike."""
+    cell.visits += before
+    if weighted:
+        weighted_average_in(cell, G, (before * W[0], W[1]))
+    elif before > 0:
+        note_ratio(cell, before * scaled(1.0, W))
+        add_weighted(cell, scaled(G, W), before / cell.visits)  # equation 5.5
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -95,4 +94,5 @@ class OffPolicyMCPrediction(PredictionAgent, LookAlikeAgent):
         errors, task = super()._table_errors(table, states), self._state.memory["task"][0]
         if self.weighted is None and task["traced"]:
             return errors
-        return np.asarray(errors * widening(getattr(self._state, table)[states], task["states_recur"]))
+        cells = getattr(self._state, table)[states]
+        return np.asarray(errors * widening(cells, self.weighted is not False, task["states_recur"]))

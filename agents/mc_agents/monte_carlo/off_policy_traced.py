@@ -34,6 +34,8 @@ def traced_update(agent: Learner, episode: Episode) -> None:
             G, tail_share = _back_up(agent, steps[t], G, tail_share)
         else:
             W = times(W, pair.policy / steps[t].propensity)
+        if agent.V[state].first_visit != t:
+            agent.memory.task[0].states_recur = True
         _learn(agent, agent.V[state], agent.memory.V_lineage[state], t, G, tail_share, W)
 
 
@@ -68,15 +70,17 @@ def _learn(
     step_size = agent.settings.step_size
     if cell.first_visit != t and (first_visit == 1 if weighted == UNSET else first_visit != 0):
         return
-    if weighted != UNSET:
-        note_ratio(cell, W)
+    cell.visits += 1
     if weighted == 0:
+        note_ratio(cell, scaled(1.0, W))
         G, tail_share = scaled(G, W), scaled(tail_share, W)
         step_size = 1 / (cell.count + 1) if step_size == UNSET else step_size
     elif weighted == 1:
         if W[0] == 0:
             return
         if step_size != UNSET:  # old weights fade, starting with that of the initial value
-            cell.weight = (1 - step_size) * (cell.weight if cell.count else 1 / step_size)
+            if cell.count == 0:
+                cell.weight, cell.visits = 1 / step_size, cell.visits + 1 / step_size
+            cell.weight, cell.visits = (1 - step_size) * cell.weight, (1 - step_size) * cell.visits
         step_size = add_weight(cell, W)
     learn_return(agent, cell, lineage, G, tail_share, step_size)

@@ -20,8 +20,8 @@ from mc_agents.settings import setting
 @inline
 def update(agent: Learner, episode: Episode) -> None:
     steps = episode.steps
-    recurs = mark_visits(agent, steps)
-    if must_trace(agent, episode) or (not agent.settings.first_visit and recurs):
+    mark_visits(agent, steps)
+    if must_trace(agent, episode):
         traced_update(agent, episode)
         return
     G = 0.0

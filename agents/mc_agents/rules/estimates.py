@@ -6,7 +6,7 @@ w = 1/n. The sandwich estimator of its variance is Σ w²·(G - Q)², and a cell
     sum_squared_weights    Σ w², which is 1 over the effective sample size
     sum_weighted_errors    Σ w²·(G - Q)
     sum_squared_errors     Σ w²·(G - Q)²
-    largest_error          the largest |G - Q|, which fades far more slowly than the weights
+    largest_error          max |G - Q|
 """
 
 from typing import Any
@@ -34,6 +34,8 @@ UNSET = -1.0
 MIN_SAMPLES = 8
 # The chance that an estimate's returns range wider than those of this many others is under a tenth.
 _ENOUGH_PEERS = 10
+# An estimate that forgets must remember a rare return for longer than it feels it.
+_FADE = 1 / 16
 
 
 @inline
@@ -44,28 +46,45 @@ def step_toward(cell: Cell, target: float, step_size: float) -> None:
 
 
 @inline
-def move_toward(cell: Cell, target: float, share: float) -> None:
-    """`step_toward`, keeping up the sums: the target gets weight `share`, and the others shrink to suit."""
-    # The initial value counts as a return, so that whatever weight it keeps shows in the error.
-    squared_weights = cell.sum_squared_weights if cell.count > 0 else 1.0
-    error, decay = target - cell.value, 1 - share
-    shift = share * error
-    step_toward(cell, target, share)
+def add_weighted(cell: Cell, G: float, w: float) -> None:
+    """Give a return the weight w, and shrink the weights of the others by 1 - w."""
+    error = G - cell.value
+    shift = w * error
+    step_toward(cell, G, w)
 
-    # Measure the old errors from the new Q, as in Welford's algorithm, and add the target's w·(G - Q).
-    errors = cell.sum_weighted_errors - shift * squared_weights
+    # Measure the old errors from the new Q, as in Welford's algorithm, and add the new one.
+    errors = cell.sum_weighted_errors - shift * cell.sum_squared_weights
     squared_errors = cell.sum_squared_errors - shift * (cell.sum_weighted_errors + errors)
-    influence = decay * shift
-    cell.sum_squared_weights = decay**2 * squared_weights + share**2
-    cell.sum_weighted_errors = decay**2 * errors + share * influence
-    cell.sum_squared_errors = decay**2 * squared_errors + influence**2
-    cell.largest_error = max((1 - share / 16) * cell.largest_error, decay * abs(error))
+    old, new, residual = (1 - w) ** 2, w**2, error - shift
+    cell.sum_squared_weights = old * cell.sum_squared_weights + new
+    cell.sum_weighted_errors = old * errors + new * residual
+    cell.sum_squared_errors = old * squared_errors + new * residual * residual
+    cell.largest_error = max(cell.largest_error, abs(residual))
+
+
+@inline
+def move_toward(cell: Cell, target: float, share: float) -> None:
+    """`step_toward` with any step size, keeping up the sums."""
+    if cell.count == 0:
+        # The initial value counts as a return, so that whatever weight it keeps shows in the error.
+        cell.sum_squared_weights = 1.0
+    cell.largest_error *= 1 - share * _FADE
+    add_weighted(cell, target, share)
 
 
 @inline
 def average_in(cell: Cell, target: float, step_size: float = UNSET) -> None:
     """Add to a sample average, with α = 1/n, or with a step size to one that favours recent targets."""
-    move_toward(cell, target, 1 / (cell.count + 1) if step_size == UNSET else step_size)
+    w = 1 / (cell.count + 1) if step_size == UNSET else step_size
+    if step_size != UNSET or cell.sum_weighted_errors != 0:
+        move_toward(cell, target, w)
+        return
+    # With equal weights, most of `add_weighted` cancels.
+    error = target - cell.value
+    step_toward(cell, target, w)
+    cell.sum_squared_weights = w
+    cell.sum_squared_errors = (1 - w) * ((1 - w) * cell.sum_squared_errors + (w * error) ** 2)
+    cell.largest_error = max(cell.largest_error, abs(error - w * error))
 
 
 @inline

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.jit import inline
-from mc_agents.rules.estimates import Cell, average_in, move_toward
+from mc_agents.rules.estimates import Cell, add_weighted
 
 Weight = tuple[float, int]
 
 WEIGHT_FIELDS = (("weight", "f8"), ("exponent", "i8"))
-RATIO_FIELDS = (("ratios", "f8"), ("sum_ratios", "f8"), ("sum_squared_ratios", "f8"))
+# `visits` counts those whose ratio was 0 too.
+RATIO_FIELDS = (("visits", "f8"), ("sum_ratios", "f8"), ("sum_squared_ratios", "f8"))
 
 _STRIDE = 400
 _HUGE = 2.0**_STRIDE
@@ -29,7 +30,7 @@ def times(weight: Weight, ratio: float) -> Weight:
     W, exponent = weight[0] * min(ratio, _HUGE), weight[1]
     if W > _HUGE:
         return W / _HUGE, exponent + _STRIDE
-    if 0 < W < 1 / _HUGE:
+    if (W > 0) & (W < 1 / _HUGE):  # one branch, and a predictable one
         return W * _HUGE, exponent - _STRIDE
     return W, exponent
 
@@ -59,37 +60,32 @@ def scaled(G: float, weight: Weight) -> float:
 def weighted_average_in(cell: Cell, G: float, weight: Weight) -> None:
     """C ← C + W, then Q ← Q + W/C·(G - Q): Sutton & Barto's equation 5.8."""
     if weight[0] != 0:
-        move_toward(cell, G, add_weight(cell, weight))
+        add_weighted(cell, G, add_weight(cell, weight))
 
 
 @inline
-def ordinary_average_in(cell: Cell, G: float, weight: Weight) -> None:
-    """Average in W·G: Sutton & Barto's equation 5.5."""
-    average_in(cell, scaled(G, weight))
-
-
-@inline
-def note_ratio(cell: Cell, weight: Weight) -> None:
-    """Keep the sums of `RATIO_FIELDS`. A ratio of 0 counts too."""
-    W = scaled(1.0, weight)
-    cell.ratios += 1
+def note_ratio(cell: Cell, W: float) -> None:
+    """Keep the sums that a weighted average has anyway, for an ordinary one."""
     cell.sum_ratios += W
     cell.sum_squared_ratios += W * W
 
 
-def widening(cells: NDArray[Any], unbounded: bool) -> NDArray[np.float64]:
+def widening(cells: NDArray[Any], weighted: bool, unbounded: bool) -> NDArray[np.float64]:
     """What to multiply standard errors by, for the heavy weights that have yet to come up.
 
     Importance ratios have mean 1, so a lower mean shows weight that is missing. If chance cannot explain
     that, or a few ratios make up the estimate, the error is unknown. Where states recur the ratios are
     `unbounded` and may have no variance, so it takes far more of them.
     """
-    n, total, squares = np.maximum(cells["ratios"], 1), cells["sum_ratios"], cells["sum_squared_ratios"]
-    mean = np.where(cells["ratios"] > 0, total / n, 1.0)
+    n, total, squares = np.maximum(cells["visits"], 1), cells["sum_ratios"], cells["sum_squared_ratios"]
+    if weighted:
+        total = np.minimum(np.ldexp(cells["weight"], np.minimum(cells["exponent"], _STRIDE)), _LARGEST_TARGET)
+        squares = total**2 * cells["sum_squared_weights"]
+    mean = total / n
     short = 1 - mean > 4 * np.sqrt(np.maximum(squares / n - mean**2, 0) / n) + _ROUNDING
     effective = total * (total / np.maximum(squares, 1e-300))
     few = effective < (np.maximum(500, n / 4) if unbounded else 5)
-    unequal = effective < 0.9 * np.minimum(cells["count"], cells["ratios"])
+    unequal = effective < 0.9 * np.minimum(cells["count"], cells["visits"])
     return np.where(
         short | (few & unequal), np.inf, (1 + 0.25 * (unbounded & unequal)) / np.clip(mean, 1e-9, 1) ** 2
     )

@@ -44,6 +44,11 @@ def migrate(old: dict[str, Any], old_arrays: Arrays) -> tuple[dict[str, Any], Ar
     for name, value in old["parameters"].items():
         if isinstance(value, dict):
             parameters[name], settings[name] = "schedule", value["schedule_now"]
+    if old["agent"] == "OffPolicyMCPrediction":  # it kept no sums of ratios, so they pass for sound
+        for name in (
+            f"{table}.{field}" for table in "QV" for field in ("visits", "sum_ratios", "sum_squared_ratios")
+        ):
+            arrays[name] = arrays[f"{name[0]}.count"]
 
     tally, bookmark = old["tally"], old["bookmark"]
     slots = np.arange(max(tally["episodes"] - _RING, 0), tally["episodes"]) % _RING
