@@ -9,7 +9,7 @@ from gymnasium import spaces
 from gym_mc.spaces import Indexer, indexer_for
 from mc_agents.engine.replay import Episodes, replay
 from mc_agents.logs import fingerprints
-from mc_agents.logs.categories import labelled, plain
+from mc_agents.logs.categories import labelled, labels_of, plain
 from mc_agents.logs.gaps import ROUNDING, Gaps
 from mc_agents.logs.log import Log
 from mc_agents.logs.per_row import logged_states
@@ -98,16 +98,14 @@ class OfflineAgent(OpenSpaces):
         """Each row as an episode, for rules that take no account of propensities."""
         features = self._features(log)
         rows = fair_rows(log, even_actions=even_actions) if features is None else slice(None)
-        observations, *columns = (
-            each[rows] for each in (log.observations, log.actions, log.rewards, log.propensities)
-        )
-        ends = np.arange(len(observations) + 1), observations, np.ones(len(observations), bool)
-        return Episodes(observations, *columns, *ends, features)
+        seen = log.observations[rows]
+        columns = seen, log.actions[rows], log.rewards[rows], log.propensities[rows]
+        return Episodes(*columns, np.arange(len(seen) + 1), seen, np.ones(len(seen), bool), features)
 
     def _features(self, log: Log) -> Any:
         if not self._state.has_features:
             return None
-        (found,), wanted = self._observation_space_of(log).shape, self._state.size_of("features")
+        found, wanted = spaces.flatdim(self._observation_space_of(log)), self._state.size_of("features")
         if found != wanted:
             raise ValueError(f"The agent takes {wanted} features, but the log has {found}.")
         return log.features
@@ -155,7 +153,7 @@ class OfflineBandit(OfflineAgent):
 
 def _joined(own: Indexer, space: spaces.Space[Any], codes: Any) -> spaces.Space[Any]:
     """The agent's space, or if it lacks some of these elements of the log's, one that holds both."""
-    known = list(map(plain, own.elements(np.arange(own.size))))
+    known = labels_of(own.space)
     new = set(map(plain, indexer_for(space).elements(codes))).difference(known)
     if not all(is_like(label, known[0]) for label in new):
         return own.space  # recoding the log then names the row

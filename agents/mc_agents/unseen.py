@@ -9,7 +9,7 @@ import numpy as np
 from gym_mc.masks import legal_actions
 from gym_mc.spaces import Flags, Floats, Indices, Labels
 from mc_agents.agent import Agent
-from mc_agents.logs.categories import plain
+from mc_agents.logs.categories import labels_of, plain
 
 _OUTSIDE = -1
 # Keys of the state's `extras`.
@@ -107,7 +107,7 @@ class OpenSpaces(Agent):
             is_batch = isinstance(given, tuple) and all(is_like(each, example) for each in given)
             if not (self._open_spaces[0] and (is_one or is_batch)):
                 raise
-        known = {plain(label): row for row, label in enumerate(numbering.elements(np.arange(numbering.size)))}
+        known = {label: row for row, label in enumerate(labels_of(numbering.space))}
         return np.array(
             known.get(given, _OUTSIDE) if is_one else [known.get(each, _OUTSIDE) for each in given]
         )

@@ -136,6 +136,12 @@ def distinct(integers: Indices) -> tuple[Indices, Indices]:
     return np.flatnonzero(present) + low, (np.cumsum(present) - 1).take(shifted)
 
 
+def labels_of(space: spaces.Space[Any]) -> list[Any]:
+    """The elements of a space, in order and in built-in types."""
+    indexer = indexer_for(space)
+    return list(map(plain, indexer.elements(np.arange(indexer.size))))
+
+
 def plain(value: Any) -> Any:
     """A value in built-in types: sequences become tuples, and whole floats integers."""
     if isinstance(value, np.generic | np.ndarray):

@@ -70,13 +70,9 @@ def _row_hashes(log: Log) -> Hashes:
         hashes *= _ODD
         with np.errstate(over="ignore"):
             hashes += column.astype(np.float32).view(np.uint32)
-        _mix(hashes)
-    return hashes
-
-
-def _mix(hashes: Hashes) -> None:
-    hashes *= _ODD
     hashes ^= hashes >> np.uint64(32)
+    hashes *= _ODD
+    return hashes ^ (hashes >> np.uint64(32))
 
 
 def _name(hashes: Hashes) -> str:
@@ -97,8 +93,7 @@ def _runs(hashes: Hashes, longest: int) -> Iterator[tuple[int, Hashes]]:
     length = 1
     while length <= longest and len(hashes):
         yield length, hashes
-        hashes = hashes[:-length] * _ODD + hashes[length:]
-        _mix(hashes)
+        hashes = hashes[:-length] * np.uint64(pow(int(_ODD), 2 * length - 1, 2**64)) + hashes[length:]
         length *= 2
 
 

@@ -14,6 +14,7 @@ from gym_mc.spaces import Flags, Floats, Indices
 from mc_agents.logs.categories import Categories, Refuse, categorise, chained, row_codes
 from mc_agents.logs.columns import Origin, as_array, constant_column, feature_rows, flags, numbers
 from mc_agents.logs.episodes import flags_at_ends, group_by_id, offsets_after
+from mc_agents.logs.offers import checked_offers, renumbered
 from mc_agents.logs.spelling import checked_spelling
 
 UNKNOWN = -1
@@ -45,6 +46,7 @@ class Log:
         next_observations: What was seen after the action. It shows where a truncated episode stopped, and is
             ignored where one terminated.
         features: Numbers that describe the context, as an array of rows by features.
+        offered: Which actions the policy could choose from, as rows by the actions of `action_space`.
         target_probabilities: The probability with which the policy to evaluate would choose that action.
         final_observations: For each episode, in order of id, the code of the observation after its last row.
         observation_space: The space of the observations. By default, the values found.
@@ -60,6 +62,7 @@ class Log:
         rewards: Each row's reward.
         propensities: Each row's propensity.
         features: Each row's features, as floats in an array of rows by features, or None.
+        offered: For each row and action, whether it could be chosen. None if all could.
         target_probabilities: Each row's target probability, or None.
         truncated: For each episode, whether it was cut short.
         final_observations: For each episode, the code of the observation it stopped at, or -1 if unknown.
@@ -89,6 +92,7 @@ class Log:
         truncated: ArrayLike | None = None,
         next_observations: ArrayLike | Categories | None = None,
         features: ArrayLike | None = None,
+        offered: ArrayLike | None = None,
         target_probabilities: ArrayLike | None = None,
         final_observations: Indices | None = None,
         observation_space: spaces.Space[Any] | None = None,
@@ -122,6 +126,11 @@ class Log:
         self._actions = self._in_space(
             chosen, action_space, partial(self.refuse, "actions"), self.propensities
         )
+        self.offered = None
+        if offered is not None:
+            self.offered = self._ordered(checked_offers(offered, action_space), "offered")
+            if not (was_offered := self.offered[np.arange(len(self)), self.actions]).all():
+                self.refuse("actions", int(was_offered.argmin()), "this action is not among those offered")
         self.has_observations = observations is not None
         self._final_observations: Indices | None = None
         if observations is not None:
@@ -229,6 +238,8 @@ class Log:
         refuse = self.refuse
         log = copy.copy(self)
         log._actions = self._actions.recoded(action_space, partial(refuse, "actions"))
+        if self.offered is not None:
+            log.offered = renumbered(self.offered, self.action_space, action_space)
         if not self.has_observations:
             log._observations = Categories(self.observations, observation_space)
             if log._observations.indexer.size > 1:
@@ -267,7 +278,7 @@ class Log:
         log._final_observations = self.final_observations[episodes]
         log._actions = Categories(self.actions[rows], self.action_space)
         log._observations = Categories(self.observations[rows], self.observation_space)
-        for name in ("rewards", "propensities", "features", "target_probabilities"):
+        for name in ("rewards", "propensities", "features", "offered", "target_probabilities"):
             if (values := getattr(self, name)) is not None:
                 setattr(log, name, values[rows])
         return log

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gym_mc.model import SUM_TOLERANCE
 from gym_mc.policies import deterministic_action
 from gym_mc.spaces import Floats, Indices, indexer_for
-from mc_agents.logs.categories import categorise, distinct, plain
+from mc_agents.logs.categories import categorise, distinct, labels_of, plain
 from mc_agents.logs.log import Log
 
 # A table may have rows for observations that the log lacks, but hardly this many times its own.
@@ -111,11 +111,11 @@ def answers_to_features(log: Log, policy: Any, labels: Any) -> tuple[Floats, Any
         return np.array([[answer.get(label, 0.0) for label in labels] for answer in answers], float), labels
     if np.ndim(answers[0]):
         if labels is None and (space := getattr(owner, "action_space", None)) is not None:
-            labels = indexer_for(space).elements(np.arange(indexer_for(space).size))
+            labels = labels_of(space)
         labels = getattr(owner, "classes_", None) if labels is None else labels
         return np.asarray(answers, dtype=np.float64), labels
     chosen = categorise(answers, "the target's actions", lambda row, problem: _refuse(log, row, problem))
-    return np.eye(chosen.indexer.size)[chosen.codes], chosen.indexer.elements(np.arange(chosen.indexer.size))
+    return np.eye(chosen.indexer.size)[chosen.codes], labels_of(chosen.space)
 
 
 def _answers(features: Floats, policy: Any) -> Any:

@@ -13,7 +13,7 @@ from mc_agents.logs.targets import Target
 _STANDARD_ERRORS = 3
 
 
-def fair_rows(log: Log, *, even_actions: bool = False) -> Indices:
+def fair_rows(log: Log, *, even_actions: bool = False) -> Indices | slice:
     """The rows to learn from, in order. Some may repeat.
 
     A pair of observation and action keeps all its rows unless weighting clearly changes its mean reward.
@@ -21,12 +21,16 @@ def fair_rows(log: Log, *, even_actions: bool = False) -> Indices:
     """
     target = Target(log, None)
     groups = target.states[1] if even_actions else target.pairs.of_rows
+    by_group = np.empty(groups.max() + 1)
+    by_group[groups] = log.propensities
+    if np.array_equal(by_group[groups], log.propensities):
+        return slice(None)
     weights = 1 / log.propensities
     weights /= np.bincount(groups, weights)[groups]
-    uneven = np.ones(groups.max() + 1, bool) if even_actions else _is_confounded(groups, weights, log.rewards)
+    uneven = np.ones(len(by_group), bool) if even_actions else _is_confounded(groups, weights, log.rewards)
     rows = np.flatnonzero(uneven[groups])
     if not len(rows):
-        return np.arange(len(log))
+        return slice(None)
     # Each group keeps as many rows as it is worth. Even steps through sorted rewards keep its weighted mean.
     sizes = np.rint(1 / np.bincount(groups, weights**2))
     rows = rows[np.lexsort((log.rewards[rows], log.actions[rows], groups[rows]))]

@@ -11,11 +11,12 @@ from gymnasium import spaces
 
 from gym_mc.checks import checked_choice
 from gym_mc.model import SUM_TOLERANCE
-from gym_mc.policies import is_by_action, policy_table
+from gym_mc.policies import deterministic_action, is_by_action, policy_table
 from gym_mc.spaces import MAX_TABLE_CELLS, Floats, Indices, Labels, indexer_for
-from mc_agents.logs.categories import distinct, plain
+from mc_agents.logs.categories import distinct, labels_of, plain
 from mc_agents.logs.columns import Origin, numbers
 from mc_agents.logs.log import Log
+from mc_agents.logs.offers import renumbered
 from mc_agents.logs.per_row import (
     PerRow,
     answers_to_features,
@@ -119,6 +120,15 @@ def target_for(log: Log, policy: Any) -> Target:
     """Apply any of the targets that `evaluate` takes to a log."""
     if isinstance(policy, Target):
         return policy
+    target = _unrestricted(log, policy)
+    chooser = policy.probabilities if isinstance(policy, PerRow) else policy
+    if log.offered is not None and target.table is not None:
+        target = _among_offered(target, chooser)
+    learnt = any(agent.has_learnt_from(log) for agent in _learners_behind(chooser))
+    return replace(target, has_learnt_from_log=learnt)
+
+
+def _unrestricted(log: Log, policy: Any) -> Target:
     if policy is None:
         if log.target_probabilities is None:
             raise ValueError("There is no target: give a policy, or a log with target probabilities.")
@@ -135,10 +145,7 @@ def target_for(log: Log, policy: Any) -> Target:
     if isinstance(policy, type):
         return _from_policy(log, policy)  # which refuses it
     if hasattr(policy, "predict") or callable(policy):
-        reads_features = _reads_features(log, policy)
-        target = _from_rows(log, PerRow(policy)) if reads_features else _from_code(log, policy)
-        learnt = any(agent.has_learnt_from(log) for agent in _learners_behind(policy))
-        return replace(target, has_learnt_from_log=learnt)
+        return _from_rows(log, PerRow(policy)) if _reads_features(log, policy) else _from_code(log, policy)
     if (
         np.shape(policy) == (len(log),)
         and len(log) > indexer_for(log.action_space).size
@@ -153,6 +160,29 @@ def target_for(log: Log, policy: Any) -> Target:
     if is_per_row(log, array := np.asarray(policy)):
         return _from_rows(log, PerRow(policy))
     return _from_array(log, array)
+
+
+def _among_offered(target: Target, policy: Any) -> Target:
+    """The probabilities of each row's offered actions, scaled to sum to 1. An agent is given the mask."""
+    log, actions = target.log, indexer_for(target.log.action_space)
+    assert log.offered is not None
+    rows = (target.by_state[target.states[1]] if target.rows is None else target.rows) * log.offered
+    stuck = np.flatnonzero(~rows.any(axis=1))
+    if len(stuck) and hasattr(policy, "predict") and hasattr(policy, "action_space"):
+        masks = renumbered(log.offered[stuck], log.action_space, policy.action_space)
+        if log.features is not None and target.rows is not None:
+            seen = log.features[stuck]
+        elif policy.observation_space == spaces.Discrete(1):
+            seen = np.zeros(len(stuck), np.int64)
+        else:
+            seen = indexer_for(log.observation_space).elements(log.observations[stuck])
+        if masks.any(axis=1).all():
+            chosen = actions.indices(deterministic_action(policy.predict, actions)(seen, masks))
+            rows[stuck, chosen] = log.offered[stuck, chosen]
+    totals = rows.sum(axis=1, keepdims=True)
+    if not totals.all():
+        log.refuse("actions", int(totals.argmin()), "the target takes none of the actions offered here")
+    return _by_row(log, rows / totals, f"{target.name}, among those offered")
 
 
 def _reads_features(log: Log, policy: Any) -> bool:
@@ -188,7 +218,7 @@ def _from_rows(log: Log, policy: PerRow) -> Target:
     rows = checked_rows(log, rows)
     if labels is None:
         log = _with_room_for(log, [rows[0]])
-        labels = indexer_for(log.action_space).elements(np.arange(indexer_for(log.action_space).size))
+        labels = labels_of(log.action_space)
     labels = [plain(label) for label in labels]
     if not len(set(labels)) == len(labels) == rows.shape[1]:
         raise ValueError(f"There are {rows.shape[1]} columns of probabilities for the actions {labels}.")
@@ -196,7 +226,10 @@ def _from_rows(log: Log, policy: PerRow) -> Target:
         raise ValueError(
             f"The columns {labels} name no action of the log. Pass ope.PerRow(frame, actions=[...])."
         )
-    log, rows = _in_log_actions(log, rows, labels)
+    return _by_row(*_in_log_actions(log, rows, labels), name)
+
+
+def _by_row(log: Log, rows: Floats, name: str) -> Target:
     states, positions = logged_states(log)
     _require_room(len(states), rows.shape[1])
     sums = np.stack([np.bincount(positions, column) for column in rows.T], axis=1)
@@ -225,9 +258,10 @@ def _from_agent(log: Log, policy: Any, owner: Any) -> Target:
             log = log.recoded(observations, log.action_space)
         asked, states = indexer_for(log.observation_space), logged_states(log)[0]
         _require_room(len(states), indexer_for(actions).size)
-    table = policy_table(policy, asked, own := indexer_for(actions), states)
-    if open_actions and not log.actions_declared:
-        return Target(*_in_log_actions(log, table, list(map(plain, own.elements(np.arange(own.size))))))
+    table = policy_table(policy, asked, indexer_for(actions), states)
+    if open_actions:
+        both = Labels(dict.fromkeys([*labels_of(log.action_space), *labels_of(actions)]))
+        return Target(*_in_log_actions(log.recoded(log.observation_space, both), table, labels_of(actions)))
     return Target(log.recoded(log.observation_space, actions), table)
 
 
