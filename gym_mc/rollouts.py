@@ -16,7 +16,7 @@ from gym_mc.policies import deterministic_action, no_legal_action, policy_table
 from gym_mc.random import Rng, new_rng, uniform
 from gym_mc.recognition import Env, RecognisedEnv, UnknownEnvironment, recognise, time_limit
 from gym_mc.spaces import Flags, Floats, Indices, table_indexers
-from gym_mc.worlds.base import ANY_START, Dynamics
+from gym_mc.worlds.base import ANY_START, Dynamics, World
 
 NO_OBSERVATION = -1
 
@@ -87,7 +87,8 @@ def play(
 
     Args:
         env: One environment. Unless the policy has `predict` and no steps are kept, its spaces are finite.
-        policy: Anything that `policy_table` takes. It chooses among the legal actions.
+        policy: Anything that `policy_table` takes. It chooses among the legal actions. If it knows of none,
+            its answer is left to the environment, or is an error if steps are kept.
         episodes: How many to play.
         gamma: The discount.
         seed: Seeds the environment and the choice of actions.
@@ -105,7 +106,9 @@ def play(
         whole_number("episodes", episodes, low=1), checked_gamma(gamma), max_length, keep_steps
     )
     with suppress(UnknownEnvironment):
-        return _compiled(recognise(env), policy, request, seed)
+        known = recognise(env)
+        if (world := known.world()).dynamics.features is None:  # no table can hold a policy of features
+            return _compiled(known, world, policy, request, seed)
     return _stepped(env, policy, request, seed)
 
 
@@ -175,7 +178,9 @@ def _stepped_policy(
     @lru_cache(maxsize=2**20)
     def choices(seen: int, mask: bytes | None) -> tuple[list[float], list[float]]:
         legal = None if mask is None else np.frombuffer(mask, bool)[None]
-        chances = policy_table(policy, observations, actions, np.array([seen]), legal)[0]
+        chances = policy_table(
+            policy, observations, actions, np.array([seen]), legal, keep_illegal=not keep_steps
+        )[0]
         return chances.tolist(), _thresholds(chances).tolist()
 
     def choose(seen: int) -> tuple[Any, int, float]:
@@ -186,8 +191,7 @@ def _stepped_policy(
     return observations.index, choose
 
 
-def _compiled(known: RecognisedEnv, policy: Any, request: _Request, seed: int | None) -> Chunks:
-    world = known.world()
+def _compiled(known: RecognisedEnv, world: World, policy: Any, request: _Request, seed: int | None) -> Chunks:
     if world.has_memory:
         known.env.reset(seed=seed)
     observations, actions = table_indexers(known.env.observation_space, known.env.action_space)
@@ -197,7 +201,7 @@ def _compiled(known: RecognisedEnv, policy: Any, request: _Request, seed: int | 
     def ask(seen: Indices) -> None:
         # Where look-alike states allow different actions, the loop applies each state's own mask.
         legal = None if world.legal is None or world.dynamics.legal else world.legal[seen]
-        rows = policy_table(policy, observations, actions, seen, legal)
+        rows = policy_table(policy, observations, actions, seen, legal, keep_illegal=not request.keep_steps)
         table.probabilities[seen], table.thresholds[seen] = rows, _thresholds(rows)
         table.only_action[seen] = np.where(np.count_nonzero(rows, axis=1) == 1, rows.argmax(axis=1), _SEVERAL)
 
@@ -207,7 +211,7 @@ def _compiled(known: RecognisedEnv, policy: Any, request: _Request, seed: int | 
 
     own_limit = known.time_limit or np.iinfo(np.int64).max
     cursor = np.array([(0, _BETWEEN_EPISODES, 0.0, 1.0)], _CURSOR)
-    rng = new_rng(np.random.default_rng(seed).spawn(1)[0])
+    rng = new_rng(seed, "rollouts")
     fixed = world.data, table, cursor, rng, request.gamma, min(request.max_length, own_limit), own_limit
     episodes, steps = _empty_chunk(request)
     loop = _loop(world.dynamics, request.keep_steps).typed_for(*fixed, 0, episodes, steps)
@@ -256,6 +260,7 @@ def _choosing_among(legal: Callable[[Any, int, int], bool]) -> Callable[..., tup
 @cache
 def _loop(dynamics: Dynamics, keep_steps: bool) -> Kernel:
     reset, step, observe = dynamics.reset, dynamics.step, dynamics.observe
+    has_masks = dynamics.legal is not None
     choose = _choose if dynamics.legal is None else _choosing_among(dynamics.legal)
 
     def play_chunk(
@@ -279,6 +284,8 @@ def _loop(dynamics: Dynamics, keep_steps: bool) -> Kernel:
                 state, length, total, discount = reset(data, ANY_START, rng), 0, 0.0, 1.0
             seen = observe(data, state)
             action, propensity = choose(data, policy, state, seen, rng)
+            if has_masks and not keep_steps and action == _NONE_LEGAL:
+                action, propensity = _choose(data, policy, state, seen, rng)
             if action < 0:
                 stuck_at = seen
                 break

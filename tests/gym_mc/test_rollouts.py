@@ -68,3 +68,26 @@ def test_predict_needs_no_finite_space():
             return np.array(int(observation[2] + observation[3] > 0)), None
 
     assert played(gym.make("CartPole-v1"), Balance(), 2, seed=0)[0].returns.min() > 100
+
+
+@both_ways
+def test_a_policy_chooses_among_the_legal_actions(wrap):
+    env = wrap(gym.make("BlackjackCasino-v0"))
+    _, steps = played(env, "uniform", 2000, seed=0, keep_steps=True)
+    assert 4 not in steps.actions and set(np.round(1 / steps.propensities, 9)) == {1, 2, 3, 4}
+    always_double = [0, 0, 1, 0, 0]
+    with pytest.raises(ValueError, match="not legal"):
+        played(env, always_double, 2000, seed=0, keep_steps=True)
+    returns = played(env, always_double, 5000, seed=0)[0].returns
+    assert (
+        abs(returns.mean() - exact.evaluate(env.unwrapped, always_double).mean_return)
+        < 4 * returns.std() / 5000**0.5
+    )
+
+
+def test_a_world_of_features_is_stepped():
+    class First:
+        def predict(self, observation):
+            return 0
+
+    assert len(played(gym.make("ContextualBandit-v0"), First(), 5, seed=0)[0].returns) == 5

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from gym_mc.spaces import Indexer, Indices, Labels, indexer_for
 from mc_agents.logs.columns import as_array
-from mc_agents.logs.factorising import factorised
 
 Refuse = Callable[[int, str], NoReturn]
 
@@ -74,7 +73,7 @@ def categorise(values: Any, field: str, refuse: Refuse) -> Categories:
     if array.dtype.kind == "O":
         labels, codes = _distinct_objects(array, refuse)
     else:
-        used, codes = factorised(array)
+        used, codes = _factorised(array)
         labels = [plain(value) for value in used.tolist()]
     return _checked(codes, labels, refuse)
 
@@ -126,7 +125,7 @@ def distinct(integers: Indices) -> tuple[Indices, Indices]:
     low, high = int(integers.min()), int(integers.max())
     span = high - low + 1
     if span > 4 * len(integers) + _FIRST_LOOK:
-        return factorised(integers)
+        return _factorised(integers)
     shifted = integers - low if low else integers
     present = np.zeros(span, dtype=np.bool_)
     for part in (shifted[:_FIRST_LOOK], shifted[_FIRST_LOOK:]):
@@ -163,6 +162,12 @@ def _checked(codes: Indices, labels: list[Any], refuse: Refuse) -> Categories:
     if missing := [code for code, label in enumerate(labels) if is_missing(label)]:
         refuse(int(np.isin(codes, missing).argmax()), "the value is missing")
     return labelled(codes, labels)
+
+
+def _factorised(array: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
+    from mc_agents.logs.factorising import factorised  # loads Numba, which most files never need
+
+    return factorised(array)
 
 
 def _space_of(ordered: list[Any]) -> spaces.Space[Any]:
