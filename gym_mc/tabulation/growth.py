@@ -19,8 +19,8 @@ _SURVEY_STEPS = 300
 _EPISODE_STEPS = 150
 _TRIES_TO_GO_ON = 6
 _LONGEST_COLLECTION = 1_000
-# A field that has taken this many values in a row, none twice, is taken to count or record steps.
-_STEADY_GROWTH = 30
+# A field that grows at every step, and for this many in one episode, is taken to count or record steps.
+_STEADY_GROWTH = 12
 
 
 class Step(NamedTuple):
@@ -71,24 +71,25 @@ class Growth:
         self._shrinks: set[Field] = set()
         self._grows: set[Field] = set()
         streaks: dict[Field, int] = defaultdict(int)
-        steady = set()
+        steady, grew_every_step = set(), dict[Field, bool]()
         for step in self.steps:
             state = replayer.states[step.outcome[0]]
+            if step.action is None:
+                streaks.clear()
             if step.action is None or state.end:
                 continue
             before = dict(replayer.kept(step.snapshot))
             for field, value in replayer.kept(state.snapshot):
                 change = size_of(value) - size_of(before.get(field))
                 streaks[field] = streaks[field] + 1 if change > 0 else 0
+                grew_every_step[field] = grew_every_step.get(field, True) and change > 0
                 if change:
                     (self._grows if change > 0 else self._shrinks).add(field)
                 if streaks[field] >= _STEADY_GROWTH:
                     steady.add(field)
-        self.counts_steps = bool(steady) or any(
-            streak > 1 and field not in self._shrinks for field, streak in streaks.items()
-        )
+        self.counts_steps = any(grew_every_step.values())
         self._reviewed: set[str] = set()
-        self._summarise([step.outcome[0] for step in self.steps], steady - self._shrinks)
+        self._summarise([step.outcome[0] for step in self.steps], set(filter(grew_every_step.get, steady)))
 
     def review(self, states: Collection[int], n_observations: int, is_costly: bool, max_states: int) -> None:
         """Look, once for each reason, at whether a search that has found these states should go on."""

@@ -8,7 +8,7 @@ import collections
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import islice
 from numbers import Real
 from random import Random
 from typing import Any
@@ -23,6 +23,7 @@ Summary = Callable[[Any], Any]
 
 SHORT_EPISODE, LONG_EPISODE = 100, 1_024
 _MAX_SPECIAL_VALUES = 2
+_TRIALS_OF_A_PAIR = 100
 
 
 class Refined(Exception):
@@ -141,9 +142,14 @@ class Summaries:
             for action, taken in self._witnesses.get(states[state].observation, ()):
                 self._compare(state, action, first=taken)
         actions = range(len(self._replayer.actions))
-        members = [state for turn in zip_longest(*groups.values()) for state in turn if state is not None]
-        repeats = max(1, min(runs // (2 * len(actions) * len(members) or 1), 8))
-        for state in members[: runs // (2 * len(actions))] * repeats:
+        turns = range(max([_TRIALS_OF_A_PAIR, *map(len, groups.values())]))
+        members = (
+            group[turn % len(group)]
+            for turn in turns
+            for group in groups.values()
+            if turn < max(_TRIALS_OF_A_PAIR, len(group))
+        )
+        for state in islice(members, runs // (2 * len(actions))):
             for action in actions:
                 self._compare(state, action)
 

@@ -381,10 +381,10 @@ def test_hidden_chance_is_averaged_out():
 
 
 @pytest.mark.parametrize("rules", [{"sab": True}, {"sab": False, "natural": True}])
-def test_blackjack_keeps_its_naturals(rules, monkeypatch):
-    monkeypatch.setattr(blackjack, "deck", deck := [1, 6, 10, 10])
-    monkeypatch.setattr("gym_mc.tabulation.search._CALLS_TO_SPARE", 0)
-    monkeypatch.setattr("gym_mc.tabulation.search._TEST_RUNS", 4000)
+@pytest.mark.parametrize("calls_to_spare", [10**9, 0], ids=["every hand", "summarised"])
+def test_blackjack_keeps_its_naturals(rules, calls_to_spare, monkeypatch):
+    monkeypatch.setattr(blackjack, "deck", deck := [1, 5, 10, 10] if rules["sab"] else [1, 9, 10])
+    monkeypatch.setattr("gym_mc.tabulation.search._CALLS_TO_SPARE", calls_to_spare)
 
     def stick(player, dealer):
         if blackjack.sum_hand(dealer) < 17:
