@@ -22,13 +22,17 @@ ROW = 16
 N_STANDING = 6
 # The true count is cut off at this, either way.
 MAX_COUNT = 10
-# The places in `Casino.shoe`: the cards left and the running count, now and before this round's deal, and how
-# many of the cards left have yet to be put in random order.
-LEFT, RUNNING_COUNT, LEFT_AT_DEAL, COUNT_AT_DEAL, UNSHUFFLED = range(5)
+# Cards are looked at this many at a time.
+LOOK_AHEAD = 4
+# The places in `Casino.shoe`: the number of cards left, how many of those have yet to be put in random order,
+# and the cards left and the running count before this round's deal.
+LEFT, UNSHUFFLED, LEFT_AT_DEAL, COUNT_AT_DEAL = range(4)
 # Cards are shuffled this far past the cut card, which is enough for most rounds.
-_SPARE_CARDS = 8
+_SPARE_CARDS = 10
 # Masking an index with this tells the compiler that it does not count from the end.
 _UNSIGNED = 2**31 - 1
+
+NextCards = tuple[int, int, int, int]
 
 # A state's low bits hold the position and the dealer's two cards. Above them are the stakes: for each
 # standing result, the bets on split hands that have finished with it and wait for the dealer.
@@ -55,6 +59,7 @@ class Casino(NamedTuple):
         tags: What each card adds to the running count.
         shows_count: Whether the observation ends with the true count.
         cards: The shoe's cards, which are dealt from the end. An infinite deck has none.
+        running_count: For each number of cards left, the sum of the tags of the others.
         shoe: Where the dealing of those stands.
         cut: The shoe is shuffled when a round would begin with no more cards than this.
     """
@@ -75,6 +80,7 @@ class Casino(NamedTuple):
     tags: Any
     shows_count: bool
     cards: Any
+    running_count: Any
     shoe: Any
     cut: int
 
@@ -88,31 +94,31 @@ def unpacked(state: int) -> tuple[int, int, int, int]:
 
 
 def shuffle_more(casino: Casino, integer: Callable[[Any, int], int], rng: Any) -> None:
-    """Put the next cards in random order. Those that the round will not reach can wait."""
-    cards, shoe = casino.cards, casino.shoe
-    if shoe[LEFT] == 0:  # the round has used the last card, so the discards come back
-        for place in range(len(cards) // 2):  # reversing moves the cards on the table to the end
-            other = len(cards) - 1 - place
-            cards[place], cards[other] = cards[other], cards[place]
-        shoe[LEFT] = len(cards) - shoe[LEFT_AT_DEAL]
-        shoe[RUNNING_COUNT] -= shoe[COUNT_AT_DEAL]
+    """Put the next cards in random order. Those that no round will reach are left as they are."""
+    cards, shoe, first = casino.cards, casino.shoe, casino.shoe[LEFT]
+    if first < LOOK_AHEAD:  # the round has come to the last cards, so the discards are shuffled back in
+        for place in range((len(cards) - first) // 2):  # reversing moves the cards on the table to the end
+            low, high = first + place, len(cards) - 1 - place
+            cards[low], cards[high] = cards[high], cards[low]
+        shoe[LEFT] += len(cards) - shoe[LEFT_AT_DEAL]
+        first = len(cards)
     shoe[UNSHUFFLED] = max(min(shoe[LEFT], casino.cut) - _SPARE_CARDS, 0)
     for place in range(shoe[LEFT] - 1, shoe[UNSHUFFLED] - 1, -1):
         other = integer(rng, place + 1) & _UNSIGNED
         cards[place & _UNSIGNED], cards[other] = cards[other], cards[place & _UNSIGNED]
+    if casino.shows_count:
+        count = casino.running_count[first]
+        for place in range(first - 1, shoe[UNSHUFFLED] - 1, -1):
+            count += casino.tags[cards[place & _UNSIGNED]]
+            casino.running_count[place & _UNSIGNED] = count
 
 
-def take(casino: Casino, integer: Callable[[Any, int], int], rng: Any, wanted: bool) -> int:
-    """The next card of the shoe, which stays there unless it is wanted."""
-    shoe = casino.shoe
-    if shoe[LEFT] == shoe[UNSHUFFLED]:
-        if not wanted:
-            return NO_CARD
+def next_in_shoe(casino: Casino, integer: Callable[[Any, int], int], rng: Any) -> NextCards:
+    cards, shoe = casino.cards, casino.shoe
+    if shoe[LEFT] < shoe[UNSHUFFLED] + LOOK_AHEAD:
         shuffle_more(casino, integer, rng)
-    card: int = casino.cards[(shoe[LEFT] - 1) & _UNSIGNED]
-    shoe[LEFT] -= wanted
-    shoe[RUNNING_COUNT] += casino.tags[card] * wanted
-    return card
+    last = (shoe[LEFT] - LOOK_AHEAD) & _UNSIGNED
+    return cards[last + 3], cards[last + 2], cards[last + 1], cards[last]
 
 
 def true_count(running_count: int, unseen: int) -> int:
@@ -129,16 +135,18 @@ def observe(casino: Casino, state: int) -> int:
     position, up, hole, _ = unpacked(state)
     index: int = casino.observation[position] + min(up, 10) * casino.dealer_stride
     if casino.shows_count:
-        running_count = casino.shoe[RUNNING_COUNT] - casino.tags[hole]
+        running_count = casino.running_count[casino.shoe[LEFT]] - casino.tags[hole]
         index += MAX_COUNT + true_count(running_count, casino.shoe[LEFT] + (hole != NO_CARD))
     return index
 
 
-def dynamics(draw: Callable[[Casino, Any, bool], int], has_shoe: bool) -> Dynamics:
-    """The game whose cards come from `draw(casino, rng, wanted)`.
+def dynamics(
+    next_cards: Callable[[Casino, Any], NextCards], deal: Callable[[Casino, Any, int], None], has_shoe: bool
+) -> Dynamics:
+    """The game in which `next_cards(casino, rng)` shows what comes next and `deal(casino, rng, n)` takes n.
 
-    A card that is not wanted is not dealt, and the tables ignore it. That is quicker than an `if`, whose
-    outcome the processor could only guess.
+    The tables ignore a card that a hand does not want. So play looks up every card and then counts how many
+    were wanted, which is quicker than an `if` for each: the processor could only guess its outcome.
     """
 
     def reset(casino: Casino, observation: int, rng: Any) -> int:
@@ -147,30 +155,31 @@ def dynamics(draw: Callable[[Casino, Any, bool], int], has_shoe: bool) -> Dynami
             shoe = casino.shoe
             if shoe[LEFT] <= casino.cut:
                 shoe[LEFT] = shoe[UNSHUFFLED] = len(casino.cards)
-                shoe[RUNNING_COUNT] = 0
-            shoe[LEFT_AT_DEAL], shoe[COUNT_AT_DEAL] = shoe[LEFT], shoe[RUNNING_COUNT]
+            shoe[LEFT_AT_DEAL], shoe[COUNT_AT_DEAL] = shoe[LEFT], casino.running_count[shoe[LEFT] & _UNSIGNED]
         elif observation != ANY_START:
             position, up, hole, _ = unpacked(casino.chosen_start[observation])
             while up != NO_CARD and (hole == NO_CARD or casino.dealer_start[up * ROW + hole] == natural):
-                hole = draw(casino, rng, True)
+                hole = next_cards(casino, rng)[0]
             return packed(position, up, hole, 0)
-        up, hole = draw(casino, rng, True), draw(casino, rng, True)
-        position = casino.after_card[draw(casino, rng, True)]
-        position = casino.after_card[position * ROW + draw(casino, rng, True)]
+        up, hole, first, second = next_cards(casino, rng)
+        deal(casino, rng, 4)
+        position = casino.after_card[casino.after_card[first] * ROW + second]
         goes_on = casino.dealer_start[up * ROW + hole] != natural  # the peek
         return packed(position, up * goes_on, hole * goes_on, 0)
 
     def step(casino: Casino, state: int, action: int, rng: Any) -> tuple[int, float, bool]:
         position, up, hole, stakes = unpacked(state)
         position = casino.after_action[position * ROW + (STAND if up == NO_CARD else action & 7)]
-        position = casino.after_card[position * ROW + draw(casino, rng, casino.phase[position] == DRAWING)]
         reward = 0.0
-        while casino.phase[position] != OVER:
+        while True:
+            card = next_cards(casino, rng)[0]
+            deal(casino, rng, int(casino.phase[position] == DRAWING))
+            position = casino.after_card[position * ROW + card]
+            if casino.phase[position] == OVER:
+                break
             if casino.phase[position] == DECIDING:
                 return packed(position, up, hole, stakes), reward, False
-            if casino.phase[position] == DRAWING:
-                position = casino.after_card[position * ROW + draw(casino, rng, True)]
-            else:
+            if casino.phase[position] == FINISHED:
                 # Paying this hand's mean now keeps it out of the values of the hands that follow.
                 result, bet = casino.result[position], casino.bet[position]
                 reward += bet * casino.mean_payout[up * ROW + result]
@@ -179,11 +188,16 @@ def dynamics(draw: Callable[[Casino, Any, bool], int], has_shoe: bool) -> Dynami
                 position = casino.after_action[position * ROW]
 
         result, dealer = casino.result[position], casino.dealer_start[up * ROW + hole]
+        # Against a hand that does not stand the dealer takes no card, and the total makes no difference.
         plays = (result < N_STANDING) | (stakes > 0)
-        for _ in range(3):  # the dealer seldom takes more
-            dealer = casino.dealer_after[dealer * ROW + draw(casino, rng, plays & casino.dealer_hits[dealer])]
-        while plays & casino.dealer_hits[dealer]:
-            dealer = casino.dealer_after[dealer * ROW + draw(casino, rng, True)]
+        while True:
+            wanted = 0
+            for card in next_cards(casino, rng):
+                wanted += casino.dealer_hits[dealer]
+                dealer = casino.dealer_after[dealer * ROW + card]
+            deal(casino, rng, wanted * plays)
+            if not (casino.dealer_hits[dealer] & plays):
+                break
         reward += casino.bet[position] * casino.payout[dealer * ROW + result]
         if stakes:
             for earlier in range(N_STANDING):

@@ -2,46 +2,54 @@
 
 from functools import partial
 
+import numpy as np
+
 from gym_mc.jit import inline, outline
-from gym_mc.random import Rng, integer
+from gym_mc.random import Rng, integer, random_bits, scale
 from gym_mc.spaces import Flags, Indices
 from gym_mc.worlds import dealing
 from gym_mc.worlds.base import Dynamics, World
-from gym_mc.worlds.dealing import (
-    DECIDING,
-    N_RANKS,
-    Casino,
-    betting_count,
-    observe,
-    packed,
-    shuffle_more,
-    take,
-    true_count,
-    unpacked,
-)
+from gym_mc.worlds.dealing import DECIDING, LEFT, N_RANKS, Casino, NextCards, next_in_shoe, observe, unpacked
 
 # These stay plain functions for Python, and compiled code may now call them too.
-for _function in (packed, unpacked, take, true_count, betting_count, observe):
+for _function in (dealing.packed, unpacked, next_in_shoe, dealing.true_count, dealing.betting_count, observe):
     inline(_function)
-outline(shuffle_more)
+outline(dealing.shuffle_more)
 
 
 @inline
-def _draw_from_shoe(casino: Casino, rng: Rng, wanted: bool) -> int:
-    return take(casino, integer, rng, wanted)
+def _next_in_shoe(casino: Casino, rng: Rng) -> NextCards:
+    return next_in_shoe(casino, integer, rng)
 
 
 @inline
-def _draw_from_infinite_deck(casino: Casino, rng: Rng, wanted: bool) -> int:
-    return 1 + integer(rng, N_RANKS)
+def _deal_from_shoe(casino: Casino, rng: Rng, n: int) -> None:
+    casino.shoe[LEFT] -= n
+
+
+@inline
+def _card(bits: np.uint64, shift: int) -> int:
+    """The first digit in base 13 of what is after the point in `shift` times the bits, as a fraction."""
+    return 1 + int(np.int64(scale(bits * np.uint64(shift), np.uint64(N_RANKS))))
+
+
+@inline
+def _any_cards(casino: Casino, rng: Rng) -> NextCards:
+    bits = random_bits(rng)
+    return _card(bits, 1), _card(bits, 13), _card(bits, 13 * 13), _card(bits, 13 * 13 * 13)
+
+
+@inline
+def _deal_from_infinite_deck(casino: Casino, rng: Rng, n: int) -> None:
+    """It stays as it was."""
 
 
 def _compiled(dynamics: Dynamics) -> Dynamics:
     return dynamics._replace(reset=inline(dynamics.reset), step=inline(dynamics.step))
 
 
-SHOE = _compiled(dealing.dynamics(_draw_from_shoe, has_shoe=True))
-INFINITE_DECK = _compiled(dealing.dynamics(_draw_from_infinite_deck, has_shoe=False))
+SHOE = _compiled(dealing.dynamics(_next_in_shoe, _deal_from_shoe, has_shoe=True))
+INFINITE_DECK = _compiled(dealing.dynamics(_any_cards, _deal_from_infinite_deck, has_shoe=False))
 
 
 def casino_world(casino: Casino, decisions: Indices, legal: Flags, most_at_stake: float) -> World:

@@ -299,7 +299,7 @@ def test_a_round_that_empties_the_shoe_goes_on_with_the_discards():
         assert max(Counter(env.render().split()).get(name, 0) for name in "AJQK") <= 4
         casino = env.world().data
         assert np.bincount(casino.cards).tolist() == [0] + [4] * 13
-        assert casino.shoe[1] == casino.tags[casino.cards[casino.shoe[0] :]].sum()
+        assert casino.running_count[casino.shoe[0]] == casino.tags[casino.cards[casino.shoe[0] :]].sum()
 
 
 def test_one_deck_off_the_top_favours_the_player():

@@ -20,7 +20,7 @@ from gym_mc.model import Model
 from gym_mc.spaces import Flags, Indices, indexer_for
 from gym_mc.worlds import dealing
 from gym_mc.worlds.base import ANY_START, World
-from gym_mc.worlds.dealing import DECIDING, LEFT, MAX_COUNT, N_RANKS, NO_CARD, Casino
+from gym_mc.worlds.dealing import DECIDING, LEFT, LOOK_AHEAD, MAX_COUNT, N_RANKS, Casino, NextCards
 
 MAX_DECKS = 1000
 MAX_HANDS = 8
@@ -31,17 +31,24 @@ def _integer(rng: np.random.Generator, n: int) -> int:
     return int(rng.random() * n)  # much quicker than `integers`
 
 
-def _draw(casino: Casino, env: "BlackjackCasinoEnv", wanted: bool) -> int:
-    """Deal one card with the environment's generator, and note it for `render`."""
-    if not wanted:
-        return NO_CARD
+def _next_cards(casino: Casino, env: "BlackjackCasinoEnv") -> NextCards:
     rng = env._np_random or env.np_random
-    card = dealing.take(casino, _integer, rng, True) if casino.cards else 1 + _integer(rng, N_RANKS)
-    env._dealt.append(card)
-    return card
+    if casino.cards:
+        env._next = dealing.next_in_shoe(casino, _integer, rng)
+    else:
+        n = _integer(rng, N_RANKS**4)
+        env._next = 1 + n % 13, 1 + n // 13 % 13, 1 + n // 13**2 % 13, 1 + n // 13**3
+    return env._next
 
 
-_SHOE, _INFINITE_DECK = dealing.dynamics(_draw, has_shoe=True), dealing.dynamics(_draw, has_shoe=False)
+def _deal(casino: Casino, env: "BlackjackCasinoEnv", n: int) -> None:
+    env._dealt += env._next[:n]
+    if casino.cards:
+        casino.shoe[LEFT] -= n
+
+
+# Where compiled code is handed its generator, these are handed the environment.
+_SHOE, _INFINITE_DECK = (dealing.dynamics(_next_cards, _deal, has_shoe) for has_shoe in (True, False))
 
 
 class BlackjackCasinoEnv(WorldEnv):
@@ -91,13 +98,16 @@ class BlackjackCasinoEnv(WorldEnv):
         suits = 0 if decks is None else 4 * whole_number("decks", decks, 1, MAX_DECKS)
         self._cards = np.arange(1, N_RANKS + 1, dtype=np.uint8).repeat(suits)
         self._shoe = self._tables.casino.shoe.copy()
-        self._cut = round(len(self._cards) * (1 - _number_up_to("penetration", penetration, 1)))
+        self._running_count = np.zeros(len(self._cards) + 1, np.int64)
+        undealt = 1 - _number_up_to("penetration", penetration, 1)
+        self._cut = max(round(undealt * len(self._cards)), LOOK_AHEAD)
         super().__init__(spaces.MultiDiscrete(list(self._tables.sizes)), spaces.Discrete(len(ACTIONS)))
         self._observations = indexer_for(self.observation_space)
         self._state = self._seen = 0
         self._playing = False
         # What `render` replays: the first state if it was chosen, the cards in order, and the actions.
         self._chosen: int | None = None
+        self._next: NextCards = (0, 0, 0, 0)
         self._dealt: list[int] = []
         self._actions: list[int] = []
         self._winnings = 0.0
@@ -166,9 +176,7 @@ class BlackjackCasinoEnv(WorldEnv):
             self._shoe[LEFT] = 0  # past the cut card, so the deal begins with a shuffle
         self._dealt, self._actions, self._winnings = [], [], 0.0
         self._state = (_SHOE if len(self._cards) else _INFINITE_DECK).reset(self._views, start, self)
-        self._chosen, self._playing = None, True
-        if start != ANY_START:
-            self._chosen, self._dealt = self._state, []
+        self._chosen, self._playing = None if start == ANY_START else self._state, True
         return self._observe()
 
     def step(self, action: int) -> tuple[Indices, float, bool, bool, dict[str, Any]]:
@@ -198,7 +206,7 @@ class BlackjackCasinoEnv(WorldEnv):
 
     @cached_property
     def _tables(self) -> Tables:
-        return tables_for(self._rules, self._shows_count)
+        return tables_for(self._rules, len(self._cards) > 0, self._shows_count)
 
     @cached_property
     def _views(self) -> Casino:
@@ -214,7 +222,9 @@ class BlackjackCasinoEnv(WorldEnv):
         return casino_world(self._casino(), self._tables.decisions, self._tables.legal, most)
 
     def _casino(self) -> Casino:
-        return self._tables.casino._replace(cards=self._cards, shoe=self._shoe, cut=self._cut)
+        return self._tables.casino._replace(
+            cards=self._cards, running_count=self._running_count, shoe=self._shoe, cut=self._cut
+        )
 
     def _observe(self) -> tuple[Indices, dict[str, Any]]:
         casino, tables = self._views, self._tables

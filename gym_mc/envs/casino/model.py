@@ -25,7 +25,7 @@ _CHANCES = _RANKS_OF_VALUE / len(RANK_VALUES)
 @lru_cache(maxsize=4)
 def model_for(rules: HouseRules) -> Model:
     """The model of the game under these rules."""
-    tables = tables_for(rules, False)
+    tables = tables_for(rules)
     casino = tables.casino
     after = casino.after_action.reshape(-1, ROW)
     _, dealt, dealt_chances, _ = _deal_on(tables, np.zeros(1, np.int64))

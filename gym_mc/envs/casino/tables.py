@@ -69,14 +69,16 @@ class Tables:
 
 
 @lru_cache(maxsize=16)
-def tables_for(rules: HouseRules, shows_count: bool) -> Tables:
-    """The tables for one set of rules, with or without the true count in the observation."""
+def tables_for(rules: HouseRules, has_shoe: bool = False, shows_count: bool = False) -> Tables:
+    """The tables for one set of rules and one kind of observation."""
     positions, after = numbered(Position(), partial(_successors, rules))
     phase = np.array([position.phase for position in positions], np.uint8)
     deciding = np.flatnonzero(phase == DECIDING)
 
-    split_of = [_split(rules, position, shows_count) for position in positions]
-    splits = [None, *sorted({Split(0, 0, 0)}.union(filter(None, (split_of[index] for index in deciding))))]
+    split_of = [_split(rules, position, has_shoe) for position in positions]
+    # A shoe with no count keeps the infinite deck's space, so that an agent can move from one to the other.
+    listed = (_split(rules, positions[index], shows_count) for index in deciding)
+    splits = [None, *sorted({Split(0, 0, 0), *filter(None, listed)})]
     sizes = (BUST + 1, N_DEALER_CARDS, 2, PAIR + 1, len(splits), *[2 * MAX_COUNT + 1] * shows_count)
     strides = np.cumprod([1, *sizes[:0:-1]])[::-1]
     numbers = {split: number for number, split in enumerate(splits)}
@@ -118,7 +120,8 @@ def tables_for(rules: HouseRules, shows_count: bool) -> Tables:
         tags=np.array(_HI_LO, np.int8),
         shows_count=shows_count,
         cards=np.zeros(0, np.uint8),
-        shoe=np.zeros(5, np.int64),
+        running_count=np.zeros(1, np.int64),
+        shoe=np.zeros(4, np.int64),
         cut=0,
     )
     return Tables(positions, splits, sizes, casino, np.flatnonzero(chosen_start), legal, dealer_ends)
@@ -141,10 +144,10 @@ def _successors(rules: HouseRules, position: Position) -> list[Position]:
     return [position.next_hand()] if position.phase == FINISHED else []
 
 
-def _split(rules: HouseRules, position: Position, shows_count: bool) -> Split | None:
+def _split(rules: HouseRules, position: Position, in_brief: bool) -> Split | None:
     if not position.splits:
         return None
-    if shows_count:  # telling splits apart at every count would leave too few rounds to learn each from
+    if in_brief:  # a shoe has no chosen starts, and play seldom comes to each kind of split
         return Split(0, 0, int(position.can_split))
     return Split(position.waiting, position.split_card, rules.max_hands - 1 - position.splits)
 
