@@ -10,6 +10,7 @@ from gymnasium.error import ResetNeeded
 from gym_mc.checks import NO_EPISODE, checked_action, checked_choice, chosen_start
 from gym_mc.envs.base import WorldEnv
 from gym_mc.envs.blackjack.model import chosen_cards, model_for
+from gym_mc.envs.blackjack.rendering import Cards, show, signed
 from gym_mc.envs.blackjack.rules import HIT, OBSERVATION_SIZES, OBSERVATIONS, RANK_VALUES, Rules
 from gym_mc.envs.blackjack.tables import EMPTY_HAND, tables_for
 from gym_mc.model import Model
@@ -164,12 +165,10 @@ class BlackjackInfiniteEnv(WorldEnv):
             return None
         if not self._shoe:
             raise ResetNeeded(NO_EPISODE)
-        from gym_mc.envs.blackjack import rendering
-
-        dealer = self._shoe[:1] + self._shoe[self._player_end : self._dealt]
-        player = self._shoe[1 : self._player_end]
-        draw = rendering.as_text if self.render_mode == "ansi" else rendering.as_picture
-        return draw(rendering.Table(dealer, player, None if self._playing else self._rules))
+        dealer = Cards("Dealer", self._shoe[:1] + self._shoe[self._player_end : self._dealt])
+        player = Cards("Player", self._shoe[1 : self._player_end])
+        result = "" if self._playing else f"Reward: {signed(self._rules.payout(player.hand, dealer.hand))}"
+        return show(self.render_mode, [dealer, player], result)
 
     def _chosen_ranks(self, options: dict[str, Any]) -> bytes:
         observation = chosen_start(options)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gym_mc.envs.blackjack.rules import DEALER_CARDS, OBSERVATIONS, RANK_VALUES, Hand, Rules, hand_of
+from gym_mc.envs.blackjack.tables import HANDS
 from gym_mc.model import Model
 
 Outcome = tuple[float, int, float, bool]
@@ -34,9 +35,8 @@ def final_hands(start: Hand, takes_card: Callable[[Hand], bool]) -> dict[Hand, f
 def model_for(rules: Rules) -> Model:
     """The model of a game. A state is the player's hand and the dealer's card; a natural is its own state."""
     dealt = final_hands(Hand(), rules.player_is_dealt)
-    hands = {_merged(hand) for hand in dealt}
-    while new := {hand.plus(value) for hand in hands if not hand.is_bust for value in RANK_VALUES} - hands:
-        hands |= new
+    # Drawing can reach any hand that is not dealt on, and the number of cards matters only in a natural.
+    hands = {_merged(hand) for hand in HANDS if not rules.player_is_dealt(hand)}
     ordered = sorted(hands, key=lambda hand: (hand.is_natural, hand))
     states = [(hand, card) for hand in ordered for card in DEALER_CARDS]
     number = {state: index for index, state in enumerate(states)}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.envs.blackjack.rules import RANK_NAMES, RANK_VALUES, Hand, Rules, hand_of
+from gym_mc.envs.blackjack.rules import RANK_NAMES, RANK_VALUES, Hand, hand_of
 
 _FACE_DOWN = "?"
 _CARD_WIDTH, _CARD_HEIGHT, _ROW_WIDTH, _GAP = 62, 88, 432, 12
@@ -89,25 +89,3 @@ def _draw_hand(axes: Any, cards: Cards, left: float, bottom: float, room: float)
         if face != _FACE_DOWN:
             corner, size = (x + 5 * scale, bottom + height - 7 * scale), min(20 * scale, spacing / 2)
             axes.text(*corner, face, color="black", size=size, weight="bold", va="top", zorder=place)
-
-
-class Table(NamedTuple):
-    """The ranks that each side holds, and the rules to settle by once the episode is over."""
-
-    dealer: bytes
-    player: bytes
-    settled_by: Rules | None
-
-    def shown(self, mode: str) -> Any:
-        dealer, player = Cards("Dealer", self.dealer), Cards("Player", self.player)
-        rules = self.settled_by
-        result = f"Reward: {signed(rules.payout(player.hand, dealer.hand))}" if rules else ""
-        return show(mode, [dealer, player], result)
-
-
-def as_text(table: Table) -> Any:
-    return table.shown("ansi")
-
-
-def as_picture(table: Table) -> Any:
-    return table.shown("rgb_array")
