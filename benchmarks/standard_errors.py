@@ -127,6 +127,8 @@ def measure() -> Iterator[Row]:
         ("Control: ladder", CONTROL, ladder, 100_000, 20),
         ("Control: random models", CONTROL, random_model, 100_000, 30),
         ("Control: lake", CONTROL, lake, 1_000_000, 5),
+        ("Control: random models cut at 5", CONTROL, partial(random_model, limit=5), 100_000, 30),
+        ("Control: lake, textbook", [partial(make, textbook=True) for make in CONTROL], lake, 1_000_000, 5),
         ("Every-visit: random models", every_visit, random_model, 10_000, 200),
         ("Truncated: random models cut at 5", on, partial(random_model, limit=5), 10_000, 200),
         ("Truncated: one state", on, slow_exit, 100_000, 200),
@@ -139,7 +141,7 @@ def measure() -> Iterator[Row]:
         ("Importance sampling: 20-step random", sampling, random_model, 100_000, 50),
         ("Rare rewards: 1 in 50 to 1 in 1,000", on, arms([1] * 3, [0.02, 0.005, 0.001]), 1_500, 300),
         ("Bandits: close arms", BANDITS, close_arms, 1_000, 200),
-        ("Bandits: 1, 2, or 20 at times", BANDITS, arms([1, 2, 20], [1, 1, 0.2]), 1_000, 200),
+        ("Bandits: 1, 2, or 20 at times", BANDITS, arms([1, 2, 20], [1, 1, 0.2]), 1_000, 600),
         ("Bandits: constant step size", forgetful, close_arms, 5_000, 200),
     ):
         yield from coverage(*case)

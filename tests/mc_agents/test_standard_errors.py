@@ -120,3 +120,20 @@ def test_a_state_is_undecided_until_a_reward_tells_its_actions_apart(make):
 def test_z_must_be_positive(z):
     with pytest.raises(ValueError, match="z must be"):
         UCB1(n_arms=2).undecided_states(z)
+
+
+def test_control_errors_cover_where_returns_end_with_estimates():
+    misses, errors = [], []
+    for seed in range(20):
+        agent = OnPolicyMC(seed=seed).learn(loops(2), 30_000)
+        truth = exact.evaluate(loops(), agent.action_probabilities, gamma=agent.gamma)
+        misses.append(agent.action_values(STATES) - truth.action_values(STATES))
+        errors.append(agent.standard_errors(STATES))
+    assert_covered(misses, errors)
+
+
+def test_soft_21_with_chosen_starts_means_what_exact_does():
+    env, hands = blackjack(natural=True), [(21, card, 1) for card in range(1, 11)]
+    agent = MCExploringStarts(seed=0).learn(env, 3_000_000)
+    misses = agent.action_values(hands) - exact.solve(env).action_values(hands)
+    assert abs(misses[:, 0].sum()) < 3 * np.linalg.norm(agent.standard_errors(hands)[:, 0])
