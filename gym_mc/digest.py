@@ -92,6 +92,8 @@ def _text(part: Any) -> str | None:
         return name if hasattr(part, "__qualname__") else None
     if isinstance(part, FunctionType):
         return f"{name} {[_instructions(code) for code in _codes(part.__code__)]}"
+    if part.__module__ == "gym_mc.jit":  # a type that an intrinsic makes
+        return name
     return f"{name} {part._fields} {part._field_defaults}" if hasattr(part, "_fields") else None
 
 

@@ -4,25 +4,39 @@ Compiled code allocates nothing and checks no index. Callers pass in the outputs
 All that leans on Numba's private parts is in this file.
 """
 
+import gc
 import linecache
 import operator
 import re
 import traceback
+from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
 from numba.core.ir import Loc
 from numba.core.types import containers
-from numba.extending import intrinsic, register_jitable
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    models,
+    register_jitable,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 
 from gym_mc.digest import digest, ingredients
 
@@ -40,6 +54,27 @@ class CompileError(TypeError):
     """A function cannot be compiled. The message says which, where and why."""
 
 
+class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """The code of a function that only compiled code calls.
+
+    The kernel that it joins is optimised and turned into machine code as a whole. Doing that for each part
+    too would take about half of the time spent compiling.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _PartCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _PartLibrary(target.codegen(), "part"), *rest)
+        # Numba finds a compiled function by this object, which nobody calls. It must be a built-in, and new.
+        self.state.targetctx = self.state.targetctx.subtarget(get_executable=lambda *_: [].append)
+
+
 def inline(function: Function) -> Function:
     """Let compiled code call this function."""
     return _register(function, forceinline=True)
@@ -50,13 +85,6 @@ def outline(function: Function) -> Function:
     return _register(function)
 
 
-def pasted(function: Function) -> Function:
-    """Like `inline`, for a function that returns a record inside a tuple, which a call cannot do."""
-    # As an overload it would make Numba prune its callers, dropping writes to arrays that it takes for dead.
-    with _compiling():
-        return cast(Function, numba.njit(inline="always")(function))
-
-
 def is_compilable(function: Any) -> bool:
     """Whether compiled code can call it."""
     return function in _registered or not isinstance(function, FunctionType)
@@ -64,6 +92,9 @@ def is_compilable(function: Any) -> bool:
 
 def _register(function: Function, **options: Any) -> Function:
     _registered.add(function)
+    # A user's function may print, which needs all that Numba normally builds.
+    if function.__module__.startswith(_OWN_PACKAGES):
+        options["pipeline_class"] = _PartCompiler
     return cast(Function, register_jitable(**options, **_OPTIONS)(function))
 
 
@@ -84,6 +115,25 @@ def _high_product(context: Any, left: Any, right: Any) -> Any:
         return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
 
     return types.uint64(types.uint64, types.uint64), generate
+
+
+class _Bundle(containers.NamedTuple):  # type: ignore[misc]
+    """A named tuple that passes between functions as one value, where Numba would pass dozens."""
+
+
+@register_model(_Bundle)
+class _BundleModel(models.TupleModel):  # type: ignore[misc]
+    get_argument_type = get_return_type = models.TupleModel.get_value_type
+    as_argument = from_argument = as_return = from_return = lambda self, builder, value: value
+
+
+def _bundle(context: Any, kind: Any, members: Any) -> Any:
+    result = _Bundle(tuple(members), kind.instance_class)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_tuple(builder, result, cgutils.unpack_tuple(builder, arguments[1]))
+
+    return result(kind, members), generate
 
 
 def _rows_of(context: Any, arrays: Any, index: Any) -> Any:
@@ -111,12 +161,80 @@ def _zero(context: Any, arrays: Any) -> Any:
     return types.void(arrays), generate
 
 
+class Packed(int):
+    """Arguments that many calls share, laid out once, since converting each array costs more than a step.
+
+    A kernel takes this as one argument, and `unpack` gives it the tuple. The arrays stay shared with Python.
+    """
+
+    values: tuple[Any, ...]
+    _words: Any
+
+    def __new__(cls, *values: Any) -> "Packed":
+        words = array("q", _words_of(values))
+        packed = super().__new__(cls, words.buffer_info()[0])
+        packed.values, packed._words = values, words
+        return packed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Packed, self.values  # an address means nothing in a copy
+
+
+def _words_of(value: Any) -> list[int]:
+    if isinstance(value, tuple):
+        return [word for member in value for word in _words_of(member)]
+    if isinstance(value, np.ndarray):
+        return [value.ctypes.data, *value.shape, *value.strides]
+    return [operator.index(value)]
+
+
+class _PackedType(types.Opaque):  # type: ignore[misc]
+    def __init__(self, contents: Any) -> None:
+        super().__init__(f"Packed{_spelt_out(contents)}")
+        self.contents = contents
+
+    @property
+    def key(self) -> Any:
+        return self.contents
+
+
+register_model(_PackedType)(models.OpaqueModel)
+typeof_impl.register(Packed)(lambda packed, _: _PackedType(numba.typeof(packed.values)))
+unbox(_PackedType)(lambda _, packed, c: NativeValue(c.pyapi.long_as_voidptr(packed)))
+
+
+def _unpack(context: Any, packed: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.bitcast(arguments[0], ir.IntType(64).as_pointer())
+        words = (builder.load(cgutils.gep(builder, first, index)) for index in count())
+
+        def load(kind: Any) -> Any:
+            if isinstance(kind, containers.BaseTuple):
+                return context.make_tuple(builder, kind, [load(member) for member in kind])
+            if not isinstance(kind, types.Array):
+                return context.cast(builder, next(words), types.int64, kind)
+            view = context.make_array(kind)(context, builder)
+            data = builder.inttoptr(next(words), view.data.type)
+            shape, strides = ([next(words) for _ in range(kind.ndim)] for _ in range(2))
+            size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+            context.populate_array(view, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
+            return view._getvalue()
+
+        return load(packed.contents)
+
+    return packed.contents(packed), generate
+
+
+# unpack(packed) is the tuple of a `Packed`'s arrays, integers and tuples of them.
+unpack = intrinsic(_unpack)
 # prefetch(address) asks for memory that will be read soon. Any address is safe.
 prefetch = intrinsic(_prefetch)
 # high_product(a, b) is a * b // 2**64, for unsigned integers.
 high_product = intrinsic(_high_product)
 # rows_of(arrays, i) is a named tuple like `arrays`, with row i of each.
 rows_of = intrinsic(_rows_of)
+# bundle(Kind, members) is Kind(*members). It may hold records, and functions that take it compile sooner.
+bundle = intrinsic(_bundle)
 # zero(arrays) fills each contiguous array of a tuple with zeros.
 zero = intrinsic(_zero)
 
@@ -201,13 +319,20 @@ class _DiskCache(FunctionCache):  # type: ignore[misc]
 
 @contextmanager
 def _compiling() -> Iterator[None]:
-    """Set NUMBA_DISABLE_JIT aside: records and intrinsics mean nothing to the interpreter."""
+    """Set NUMBA_DISABLE_JIT aside, since records and intrinsics mean nothing to the interpreter.
+
+    The garbage collector waits too: it would spend an eighth of the time going over the compiler's objects.
+    """
     with global_compiler_lock:
-        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        jit_disabled, collecting = numba.config.DISABLE_JIT, gc.isenabled()
+        numba.config.DISABLE_JIT = False
+        gc.disable()
         try:
             yield
         finally:
-            numba.config.DISABLE_JIT = disabled
+            numba.config.DISABLE_JIT = jit_disabled
+            if collecting:
+                gc.enable()
 
 
 def _report(error: Exception) -> str:

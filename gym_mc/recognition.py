@@ -39,6 +39,7 @@ _SB3_MONITOR = ("stable_baselines3.common.monitor", "Monitor")
 
 # What a subclass may define without changing how an episode goes.
 _HARMLESS = frozenset({"__init__", "render", "close", "metadata", "_abc_impl"})
+_PLAY = {"step", "reset", "_get_obs", "action_mask", "action_masks"}
 _ADVICE = "gym_mc.tabulate(env) can work out a model."
 
 # For each toy_text environment: its P and initial distribution when last seen, and their model.
@@ -156,6 +157,8 @@ def recognise(env: Env, *, through_recorders: bool = False, use_action_mask: boo
 
 def _overrides_play(kind: type) -> bool:
     """Whether a subclass of one of our environments replaces anything that an episode relies on."""
+    if kind.__module__.startswith("gym_mc."):
+        return False
     ours = [cls for cls in kind.__mro__ if cls.__module__.startswith("gym_mc.")]
     relied_on = {"step", "reset", "np_random", "action_masks"}.union(*map(vars, ours)) - _HARMLESS
     others = takewhile(lambda cls: cls not in ours, kind.__mro__)
@@ -172,12 +175,13 @@ def _is_original(function: Any, module: str, name: str) -> bool:
 
 
 def _require_unpatched(layer: Env) -> None:
-    for name in ("step", "reset", "_get_obs", "action_mask", "action_masks"):
-        owners = [cls for cls in type(layer).__mro__ if name in vars(cls)]
-        if name in vars(layer) or not all(
-            _is_original(vars(cls)[name], cls.__module__, f"{cls.__qualname__}.{name}") for cls in owners
-        ):
-            raise UnknownEnvironment(f"{type(layer).__name__}.{name} has been replaced. {_ADVICE}")
+    patched = vars(layer).keys() & _PLAY
+    for cls in type(layer).__mro__:
+        for name in vars(cls).keys() & _PLAY:
+            if not _is_original(vars(cls)[name], cls.__module__, f"{cls.__qualname__}.{name}"):
+                patched.add(name)
+    if patched:
+        raise UnknownEnvironment(f"{type(layer).__name__}.{min(patched)} has been replaced. {_ADVICE}")
     if type(layer) in _GYMNASIUM:  # their rules are partly functions beside the class, such as `is_bust`
         for name, helper in vars(sys.modules[type(layer).__module__]).items():
             if (

@@ -226,7 +226,8 @@ class Agent(Reporting):
             features, states = states.reshape(-1, states.shape[-1]), np.zeros(states.shape[:-1], np.int64)
         rows = states.flatten()
         answers = np.empty((len(rows), *shape), np.float64 if shape else np.int64)
-        self._tabulate_policies(rows)
+        if self.policies:
+            self._tabulate_policies(rows)
         queries.ask(state, self.rules, question, rows, answers, features, legal)
         return answers if states.ndim else answers[0]
 

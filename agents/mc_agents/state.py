@@ -68,6 +68,7 @@ class AgentState:
         masked: Whether rules must heed the `blocked` field of `Q`.
         seeds_env: Whether `learn` gives a stepped environment a seed.
         prepared_for: The world whose observations and masks the tables were last made ready for.
+        queries: Compiled questions, each bound to these arrays.
     """
 
     def __init__(
@@ -92,9 +93,10 @@ class AgentState:
         self.reseed(seed)
         self.masked = False
         self.prepared_for: Any = None
+        self.queries: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"prepared_for": None}
+        return vars(self) | {"prepared_for": None, "queries": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # joblib hands workers read-only views, which compiled code would write to regardless.
@@ -123,19 +125,19 @@ class AgentState:
         slots = np.arange(max(episodes - count, 0), episodes) % TAPE_LENGTH
         return [self.counters[name][0, slots] for name in ("returns", "lengths", "terminated")]
 
-    def learner(self, rng: Rng | None = None, n_envs: int = 1) -> Learner:
-        """What Python passes to compiled code, with fresh memory for this many running episodes."""
+    def learner(self, rng: Rng | None = None, n_envs: int = 1, unrolled: bool = False) -> Learner:
+        """What Python passes to compiled code, with fresh memory for this many running episodes.
+
+        `unrolled` is for loops that stay in compiled code, where two actions are worth compiling for apart.
+        """
         rng, scratch = self.rng if rng is None else rng, np.empty(self.actions.size)
+        actions = (0, 1) if unrolled and len(scratch) == 2 else scratch
         named = (as_tuple(self.memory), as_tuple(self.episode_memory(n_envs))) if self.layout.memory else ()
-        return Learner(self.Q, self.V, self.settings, rng, scratch, self.deck, self.masked, scratch, *named)
+        return Learner(self.Q, self.V, self.settings, rng, scratch, self.deck, self.masked, actions, *named)
 
     def episode_memory(self, n_envs: int) -> Arrays:
         """New arrays for this many running episodes."""
         return self._allocate(True, n_envs)
-
-    def unrolled_learner(self) -> Learner:
-        """For loops that never leave compiled code, where two actions are worth compiling for apart."""
-        return self.learner()._replace(actions=(0, 1)) if self.actions.size == 2 else self.learner()
 
     def check_spaces(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> None:
         for name, own, own_extent, given in (

@@ -9,11 +9,13 @@ import pytest
 from support import blackjack, chain, loops, stepped
 
 from gym_mc import exact
+from gym_mc.digest import digest, ingredients
 from gym_mc.jit import CompileError, inline
 from gym_mc.random import uniform
-from mc_agents import Agent
+from mc_agents import AGENTS, Agent
+from mc_agents.engine.cursors import stepper
 from mc_agents.rules.actions import EPSILON_GREEDY, argmax, epsilon_greedy
-from mc_agents.rules.base import Rules
+from mc_agents.rules.base import Rules, opened
 from mc_agents.rules.memory import Array
 from mc_agents.settings import setting
 
@@ -215,3 +217,9 @@ def test_rules_see_the_features_that_they_acted_on(mode):
         agent.predict([np.nan, 0])
     with pytest.raises(ValueError, match="Box of features"):
         Contextual(env=blackjack())
+
+
+@pytest.mark.parametrize("kind", [*AGENTS.values(), DoubleQ, Counting])
+def test_every_agents_code_can_be_cached(kind):
+    for rule in stepper(kind().rules if isinstance(kind.rules, property) else kind.rules):
+        assert digest(ingredients(lambda: (rule, opened)))  # noqa: B023

@@ -1,7 +1,6 @@
 """What the engine knows of an agent, apart from its state."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +29,7 @@ class RewardRange(NamedTuple):
             raise self.error(rewards[np.argmin((low <= rewards) & (rewards <= high))])
 
 
-@dataclass(frozen=True)
-class Algorithm:
+class Algorithm(NamedTuple):
     """An agent's rules, and the few things that it does in Python while they run.
 
     Attributes:

@@ -12,7 +12,7 @@ from gym_mc.spaces import Flags, Indices
 from gym_mc.worlds.base import World
 from mc_agents.engine.algorithm import Algorithm
 from mc_agents.engine.attributes import env_attribute
-from mc_agents.engine.cursors import CURSOR, new_run
+from mc_agents.engine.cursors import CURSOR, Run, new_run
 from mc_agents.engine.request import NO_LIMIT, Callback, Counts, Request
 from mc_agents.rules.base import NO_ACTION, STEP
 from mc_agents.state import AgentState, ResumePoint
@@ -50,7 +50,7 @@ class Driver(ABC):
         if state.masked and not masked:
             self.tabulate_policies(state.lift_masks(), afresh=True)
         state.masked = masked
-        self.learner = state.learner(n_envs=n_envs)
+        self.learner = state.learner(n_envs=n_envs, unrolled=self.name == "compiled")
         self.run = new_run(
             state, n_envs, min(max_length, LONGEST_KEPT_EPISODE if self.keeps_steps else NO_LIMIT)
         )
@@ -92,19 +92,21 @@ class Driver(ABC):
     def finished(self, now: Counts) -> bool:
         if self.stopped or now.episodes >= self.budget.episodes:
             return True
-        unfinished = self.finishes_episodes and self.actions.max() != NO_ACTION
-        return now.timesteps >= self.budget.timesteps and not unfinished
+        if now.timesteps < self.budget.timesteps:
+            return False
+        return not (self.finishes_episodes and np.count_nonzero(self.actions != NO_ACTION))
 
     def reserve(self, more_steps: int) -> None:
         """Make room for every episode to grow, since compiled code does not check."""
         cursors, steps, _, max_length, _ = self.run
         if not self.keeps_steps or steps.shape[1] >= max_length:
             return
-        length = int(cursors["length"].max())
+        length = cursors["length"].item(cursors["length"].argmax())
         if length + more_steps > steps.shape[1]:
             grown = np.empty((len(cursors), min(2 * (length + more_steps), max_length)), STEP)
-            grown[:, :length] = steps[:, :length]
-            self.run = self.run._replace(steps=grown)
+            if length:
+                grown[:, :length] = steps[:, :length]
+            self.run = Run(cursors, grown, *self.run[2:])
 
     def tabulate_policies(self, observations: Indices, afresh: bool = False) -> None:
         if self.algorithm.tabulate_policies:

@@ -89,7 +89,6 @@ class CompiledDriver(Driver):
             [copy.recorders for copy in copies] if any(copy.recorders for copy in copies) else []
         )
         self.prepare_for(world)
-        self.learner = state.unrolled_learner()
         if not isinstance(env, gym.Env):
             env.reset()  # as stepping would leave it
         self._resume(single)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gym_mc.jit import Kernel
+from gym_mc.jit import Kernel, Packed
 from mc_agents.rules.base import Learner
 
 KernelMaker = Callable[..., Callable[..., Any]]
@@ -12,13 +12,20 @@ _machine_code: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 
 def machine_code(
-    make: KernelMaker, variant: tuple[Any, ...], learner: Learner, *examples: Any, nogil: bool = False
+    make: KernelMaker,
+    variant: tuple[Any, ...],
+    learner: Learner | Packed,
+    *examples: Any,
+    nogil: bool = False,
 ) -> Callable[..., Any]:
     """`make(*variant)` compiled for `(learner, *examples)`, found again at the cost of one look-up.
 
-    The variant and the learner's types must between them fix the types of the examples.
+    The learner may be the first of some `Packed` arguments. The variant and the learner's types must between
+    them fix the types of the rest.
     """
-    Q, V, settings, _, _, _, _, actions, memory, episode = learner
+    Q, V, settings, _, _, _, _, actions, memory, episode = (
+        learner.values[0] if isinstance(learner, Packed) else learner
+    )
     key = make, variant, nogil, Q.dtype, V.dtype, settings.dtype, type(actions), type(memory), type(episode)
     code = _machine_code.get(key)
     if code is None:

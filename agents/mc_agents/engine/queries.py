@@ -1,12 +1,13 @@
 """The questions that every agent answers about a batch of observations, by its compiled rules."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.jit import inline
+from gym_mc.jit import Packed, inline, unpack
 from gym_mc.spaces import Flags, Floats, Indices
 from mc_agents.engine.kernels import machine_code
 from mc_agents.rules.actions import best_tried
@@ -67,11 +68,23 @@ def ask(
     legal: Flags | None = None,
 ) -> None:
     """Fill in an answer for each observation. `legal` replaces the masks for these answers alone."""
-    learner = state.learner(state.predict_rng)
     if legal is not None:
-        learner, legal = learner._replace(masked=True), np.array(legal, order="C")
-    arguments = learner, observations, answers, features, legal
-    machine_code(_each_row, (rules, question, features is None, legal is None), *arguments)(*arguments)
+        legal = _for_each_row(legal, len(observations))
+    key = rules, question, features is None, legal is None, state.masked
+    if (prepared := state.queries.get(key)) is None:
+        learner = state.learner(state.predict_rng)._replace(masked=state.masked or legal is not None)
+        packed = Packed(learner)
+        code = machine_code(_each_row, key[:4], packed, observations, answers, features, legal)
+        prepared = state.queries[key] = partial(code, packed)
+    prepared(observations, answers, features, legal)
+
+
+def _for_each_row(legal: Flags, rows: int) -> Flags:
+    if len(legal) not in (1, rows):
+        raise ValueError(f"There are {len(legal)} action masks for {rows} observations.")
+    if not legal.any(axis=1).all():
+        raise ValueError("An action mask allows no action.")
+    return np.array(np.broadcast_to(legal, (rows, legal.shape[1])), order="C")
 
 
 @inline
@@ -84,8 +97,8 @@ def _swap_masks(agent: Learner, observation: int, legal: Flags) -> None:
 def _each_row(rules: Rules, question: Question, *_: bool) -> Callable[..., None]:
     answer = inline(question(rules))
 
-    def answer_each(learner: Learner, observations: Indices, answers: Any, features: Any, legal: Any) -> None:
-        agent = opened(learner)
+    def answer_each(packed: Packed, observations: Indices, answers: Any, features: Any, legal: Any) -> None:
+        agent = opened(unpack(packed)[0])
         for row in range(len(observations)):
             if features is not None:
                 for feature in range(features.shape[1]):

@@ -5,16 +5,17 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from gym_mc.envs.base import WorldEnv
+from gym_mc.jit import Packed, unpack
 from gym_mc.masks import legal_actions
 from gym_mc.recognition import RecognisedEnv, UnknownEnvironment, recognise, time_limit
+from gym_mc.spaces import extent
 from gym_mc.worlds.base import ANY_START
 from mc_agents.engine.algorithm import Algorithm
 from mc_agents.engine.attributes import env_attribute, gives_masks
 from mc_agents.engine.base import Driver, no_mask, own_cut, start_refused
-from mc_agents.engine.cursors import Run, stepper
+from mc_agents.engine.cursors import stepper
 from mc_agents.engine.kernels import machine_code
 from mc_agents.engine.request import Counts, Request
 from mc_agents.features import FeatureRows
@@ -36,7 +37,8 @@ def _start_choice(rules: Rules, has_features: bool) -> Callable[..., tuple[int, 
 def _episode_start(rules: Rules, has_features: bool) -> Callable[..., int]:
     begin = stepper(rules, has_features).begin
 
-    def begin_one(learner: Learner, run: Run, observation: int, action: int) -> int:
+    def begin_one(packed: Packed, observation: int, action: int) -> int:
+        learner, run = unpack(packed)
         return begin(opened(learner), run, 0, observation, action)
 
     return begin_one
@@ -45,7 +47,8 @@ def _episode_start(rules: Rules, has_features: bool) -> Callable[..., int]:
 def _single_step(rules: Rules, has_features: bool) -> Callable[..., int]:
     advance = stepper(rules, has_features).advance
 
-    def step_one(learner: Learner, run: Run, reward: float, observation: int, ended: bool, cut: bool) -> int:
+    def step_one(packed: Packed, reward: float, observation: int, ended: bool, cut: bool) -> int:
+        learner, run = unpack(packed)
         return advance(opened(learner), run, 0, reward, observation, ended, cut)
 
     return step_one
@@ -62,14 +65,16 @@ class SteppingDriver(Driver):
         )
         masked = has_masks if request.use_action_mask is None else request.use_action_mask
         super().__init__(state, algorithm, env, 1, own_cut(request, env.unwrapped, time_limit(env)), masked)
-        self._begin = machine_code(_episode_start, self.variant, self.learner, self.run, 0, 0)
-        self._step = machine_code(_single_step, self.variant, self.learner, self.run, 0.0, 0, False, False)
+        self._packed = Packed(self.learner, self.run)
+        self._begin = machine_code(_episode_start, self.variant, self._packed, 0, 0)
+        self._step = machine_code(_single_step, self.variant, self._packed, 0.0, 0, False, False)
         self._indices: dict[Any, int] = {}
         self._masks: dict[int, bytes] = {}
         self._by_bytes = bool(env.observation_space.shape)
-        space, self._action_of = state.actions.space, state.actions.element
-        if isinstance(space, spaces.Discrete):  # the same, sooner
-            self._action_of = range(space.start, space.start + state.actions.size).__getitem__  # type: ignore[assignment]
+        # Most actions are their own numbers.
+        self._action_of = (
+            None if extent(env.action_space) == (0, state.actions.size) else state.actions.element
+        )
         self._seed: int | None = None
         self._between_steps = False
         self._resume(request)
@@ -87,17 +92,19 @@ class SteppingDriver(Driver):
         now = self.counts()
         steps_left, episodes_left = stop.timesteps - now.timesteps, stop.episodes - now.episodes
         self.reserve(steps_left)
+        if self._packed.values[1] is not self.run:
+            self._packed = Packed(self.learner, self.run)
         # Every look-up and call saved here shows against an environment as quick as ours.
         env_reset, env_step, indices, by_bytes = self.env.reset, self.env.step, self._indices, self._by_bytes
-        learner, run, begin, step, callback = self.learner, self.run, self._begin, self._step, self.callback
+        packed, begin, step, callback = self._packed, self._begin, self._step, self.callback
         action_of, chooses_starts = self._action_of, self.algorithm.rules.start is not None
         low, high, _ = self.algorithm.rewards
-        action, chosen_action, masked = self.actions.item(), NO_ACTION, learner.masked
+        action, chosen_action, masked = self.actions.item(), NO_ACTION, self.state.masked
 
         self._between_steps = False
         while steps_left and episodes_left:
             if action != NO_ACTION:
-                taken = action_of(action)
+                taken = action_of(action) if action_of else action
                 observation, reward, terminated, truncated, info = env_step(taken)
             elif chooses_starts or self._seed is not None:
                 (observation, info, chosen_action), terminated = self._special_reset(), False
@@ -110,14 +117,14 @@ class SteppingDriver(Driver):
             if masked and not terminated:
                 self._on_mask(index, info)
             if action == NO_ACTION:
-                action = begin(learner, run, index, chosen_action)
+                action = begin(packed, index, chosen_action)
                 continue
 
             if type(reward) is not float:
                 reward = _as_float(reward)
             if not low <= reward <= high:
                 raise self.algorithm.rewards.error(reward)
-            action = step(learner, run, reward, index, terminated, truncated)
+            action = step(packed, reward, index, terminated, truncated)
             steps_left -= 1
             if action == NO_ACTION:
                 episodes_left -= 1

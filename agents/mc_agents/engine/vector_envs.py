@@ -73,7 +73,7 @@ class Copies(ABC):
 
     def _encode(self, observations: Any) -> NDArray[Any]:
         numbering = self._observations
-        return np.array(
+        return np.asarray(
             numbering.rows(observations)
             if isinstance(numbering, FeatureRows)
             else numbering.indices(observations)

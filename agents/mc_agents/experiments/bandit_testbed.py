@@ -137,7 +137,7 @@ def _run_together(
     agent._bind(spaces.Discrete(means.shape[0]), spaces.Discrete(means.shape[1]))
     agent._check_rewards(np.array(bandit_world(arms._replace(means=means)).reward_range))
     sums, schedules, done = np.zeros((steps, 5)), agent._algorithm().move_schedules, 0
-    arguments = agent._state.unrolled_learner(), arms, means, means.max(axis=1), np.zeros(len(means))
+    arguments = agent._state.learner(unrolled=True), arms, means, means.max(axis=1), np.zeros(len(means))
     play = machine_code(_testbed_loop, (agent.rules,), *arguments, sums, nogil=True)
     while done < steps and not cancelled.is_set():
         stop = steps

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.jit import inline, pasted, rows_of
+from gym_mc.jit import bundle, inline, rows_of
 from gym_mc.random import Rng
 
 NO_ACTION = -1
@@ -99,13 +99,13 @@ class Rules(NamedTuple):
         return self.finishes_episodes
 
 
-@pasted
+@inline
 def opened(learner: Learner, env_index: int = 0) -> Learner:
     """The learner as one episode's rules see it. Python passes arrays, which is quicker than records."""
     Q, V, settings, rng, scratch, deck, masked, actions, memory, episodes = learner
-    return Learner(
-        Q, V, settings[0], rng, scratch, deck, masked, actions, memory, rows_of(episodes, env_index)
-    )
+    members = Q, V, settings[0], rng, scratch, deck, masked, actions, memory, rows_of(episodes, env_index)
+    agent: Learner = bundle(Learner, members)
+    return agent
 
 
 @inline
