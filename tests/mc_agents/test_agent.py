@@ -3,7 +3,9 @@
 import copy
 import pickle
 import random
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import gymnasium as gym
 import joblib
@@ -15,7 +17,7 @@ from hypothesis import strategies as st
 from support import Scripted, blackjack, both_drivers, every_agent, loops, make_agent, snapshot
 
 from gym_mc.jit import inline
-from mc_agents import UCB1, Agent, MCPrediction, OffPolicyMC, OnPolicyMC, QLearning
+from mc_agents import UCB1, Agent, EpsilonGreedy, MCPrediction, OffPolicyMC, OnPolicyMC, QLearning
 from mc_agents.rules.actions import EPSILON_GREEDY
 from mc_agents.rules.base import NO_ACTION, Rules
 from mc_agents.settings import epsilon_setting
@@ -219,3 +221,37 @@ def test_a_new_algorithm_needs_no_change_to_a_driver():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_assigning_an_environment_checks_its_spaces():
+    agent = QLearning().learn("FrozenLake-v1", 10)
+    with pytest.raises(ValueError, match="observation space"):
+        agent.env = gym.make("FrozenLake8x8-v1")
+    agent.env.unwrapped.observation_space.n = 64
+    with pytest.raises(ValueError, match="observation space"):
+        agent.learn("FrozenLake8x8-v1", 10)
+
+
+def test_estimates_keep_the_settings_that_they_were_made_under():
+    agent = EpsilonGreedy(n_arms=2)
+    agent.initial_value = 5
+    assert agent.action_values(0).tolist() == [5, 5]
+    learnt = MCPrediction([0.5, 0.5], gamma=0.9).learn(loops(), 10)
+    learnt.gamma = 0.9
+    with pytest.raises(ValueError, match=r"belongs to gamma=0\.9"):
+        learnt.gamma = 0.5
+    with pytest.raises(AttributeError, match="no parameter 'learning_rate'"):
+        learnt.learning_rate = 0.1
+
+
+@both_drivers
+def test_copies_of_an_unseeded_agent_go_their_own_ways(wrap):
+    agent = UCB1(c=1).learn(wrap(gym.make("KArmedBandit-v0")), 5)
+    assert len({copy.deepcopy(agent).learn(5).ep_info_buffer[0]["r"] for _ in range(3)}) == 3
+
+
+@every_agent
+def test_an_agent_shows_only_what_the_manual_documents(name):
+    manual = "".join(page.read_text("utf-8") for page in Path(__file__).parents[2].glob("docs/*.md"))
+    public = [each for each in dir(make_agent(name)) if each[0] != "_"]
+    assert [each for each in public if not re.search(rf"[`.(]{each}\b", manual)] == []

@@ -1,8 +1,10 @@
+from collections import Counter
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from gymnasium.wrappers.vector import DictInfoToList
+from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 from support import (
     Scripted,
     assert_within_errors,
@@ -151,3 +153,80 @@ def test_infos_may_come_as_a_list():
     plain, wrapped = (vector_of(lambda: loops(2), AutoresetMode.SAME_STEP) for _ in range(2))
     learnt = [snapshot(QLearning(seed=0).learn(env, 200)) for env in (plain, DictInfoToList(wrapped))]
     assert learnt[0] == learnt[1]
+
+
+class ResetsEveryCopy(gym.vector.VectorEnv):
+    """Like Gymnasium's native CartPole, it ignores `reset_mask`. Copy i pays 1 for 3 + 4i steps."""
+
+    num_envs, metadata = 2, {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    single_observation_space, single_action_space = gym.spaces.Discrete(8), gym.spaces.Discrete(2)
+    observation_space = gym.spaces.MultiDiscrete([8, 8])
+
+    def reset(self, *, seed=None, options=None):
+        self.left = np.array([3, 7])
+        return self.left.copy(), {}
+
+    def step(self, actions):
+        paid = self.left > 0
+        self.left = np.where(paid, self.left - 1, [3, 7])
+        return self.left.copy(), 1.0 * paid, self.left == 0, np.zeros(2, bool), {}
+
+
+def test_a_vector_that_cannot_reset_one_copy_has_no_episode_spliced():
+    agent = MCPrediction([1, 0], max_episode_steps=5).learn(ResetsEveryCopy(), total_episodes=40)
+    assert {episode["l"] for episode in agent.ep_info_buffer} == {3, 5}
+    assert agent.state_value([1, 2, 3]).tolist() == pytest.approx([1, 2, 3], abs=0.2)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_chosen_starts_leave_a_vectors_statistics_right(mode):
+    env = RecordEpisodeStatistics(vector_of(lambda: chain(5), mode), buffer_length=1000)
+    agent = MCExploringStarts(seed=0).learn(env, total_episodes=100)
+    assert not Counter(episode["l"] for episode in agent.ep_info_buffer) - Counter(env.length_queue)
+
+
+def test_sb3s_wrappers_see_every_reset():
+    vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
+
+    def in_a_dict():
+        space = gym.spaces.Dict(position=gym.spaces.Discrete(5))
+        return gym.wrappers.TransformObservation(chain(5), lambda seen: {"position": seen}, space)
+
+    env = vec_env.VecMonitor(vec_env.VecExtractDictObs(vec_env.DummyVecEnv([in_a_dict] * 3), "position"))
+    MCPrediction([1, 0], max_episode_steps=2).learn(env, total_episodes=40)
+    assert env.episode_count == 0
+    assert env.episode_lengths.max() <= 2
+    agent = MCExploringStarts(seed=0).learn(env, total_episodes=300)
+    assert agent.action_values(np.arange(5)) == pytest.approx(1)
+
+
+def test_a_worker_that_resets_itself_after_reset_adds_no_step():
+    env, agent = (
+        gym.vector.AsyncVectorEnv([lambda: Scripted([1])] * 2, shared_memory=False),
+        QLearning(seed=0),
+    )
+    for _ in range(3):
+        agent.learn(env, 10)
+        assert agent.ep_info_buffer == [{"r": 1, "l": 1}] * 10
+    env.close()
+
+
+def test_each_new_vector_and_each_resume_gets_a_new_seed():
+    agent, draws = UCB1(c=1, seed=0), set()
+    for _ in range(5):
+        arms = gym.vector.VectorWrapper(gym.make_vec("KArmedBandit-v0", 2, means=[0.0]))
+        draws.add(agent.learn(arms, 2).ep_info_buffer[0]["r"])
+    assert len(draws) == 5
+
+
+def test_an_agent_and_a_native_vector_with_one_seed_are_independent():
+    coins = gym.make_vec("KArmedBandit-v0", 4000, means=[0.5, 0.5], rewards="bernoulli")
+    actions = MCPrediction([0.5, 0.5], env=coins, seed=0).predict(coins.reset(seed=0)[0])[0]
+    assert coins.step(actions)[1][actions == 0].mean() == pytest.approx(0.5, abs=4.5 * 0.5 / np.sqrt(2000))
+
+
+def test_a_bare_vector_of_known_copies_is_compiled():
+    for env in gym.make_vec("BlackjackInfinite-v0", 8), gym.make_vec("FrozenLake-v1", 2):
+        assert MCExploringStarts(seed=0).learn(env, 100).compiled
+    short = QLearning().learn(gym.make_vec("BlackjackInfinite-v0", 2, max_episode_steps=1), 100)
+    assert short.num_episodes == 100
