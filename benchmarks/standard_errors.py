@@ -42,7 +42,7 @@ def random_model(seed: int, end: float = 0.05, limit: int | None = None) -> tupl
     return TimeLimit(env, limit) if limit else env, rng.dirichlet([0.5, 0.5], size=5).__getitem__
 
 
-def ladder(seed: int, length: int = 12) -> tuple[Any, Any]:
+def ladder(seed: int, length: int = 12, limit: int | None = None) -> tuple[Any, Any]:
     """No state recurs: each of three actions climbs a rung, or falls off and is paid for the height."""
     rng = np.random.default_rng(seed)
     table = [
@@ -52,7 +52,8 @@ def ladder(seed: int, length: int = 12) -> tuple[Any, Any]:
         ]
         for rung in range(length)
     ]
-    return FiniteMDPEnv(table, np.eye(length)[0]), rng.integers(3, size=length).item
+    env = FiniteMDPEnv(table, np.eye(length)[0])
+    return TimeLimit(env, limit) if limit else env, rng.integers(3, size=length).item
 
 
 @cache
@@ -118,6 +119,7 @@ def measure() -> Iterator[Row]:
     on, off = [MCPrediction], [OffPolicyMCPrediction]
     every_visit = [partial(MCPrediction, first_visit=False)]
     sampling = [partial(OffPolicyMCPrediction, weighted=weighted) for weighted in (True, False)]
+    textbook = [partial(make, textbook=True) for make in CONTROL]
     forgetful = [partial(EpsilonGreedy, step_size=0.1)]
     blackjack, lake = named("BlackjackInfinite-v0"), named("FrozenLake-v1")
     close_arms = arms([1] * 4, [0.5, 0.45, 0.4, 0.3])
@@ -128,7 +130,8 @@ def measure() -> Iterator[Row]:
         ("Control: random models", CONTROL, random_model, 100_000, 30),
         ("Control: lake", CONTROL, lake, 1_000_000, 5),
         ("Control: random models cut at 5", CONTROL, partial(random_model, limit=5), 100_000, 30),
-        ("Control: lake, textbook", [partial(make, textbook=True) for make in CONTROL], lake, 1_000_000, 5),
+        ("Control: ladder cut at 8", CONTROL, partial(ladder, limit=8), 100_000, 5),
+        ("Control: lake, textbook", textbook, lake, 1_000_000, 5),
         ("Every-visit: random models", every_visit, random_model, 10_000, 200),
         ("Truncated: random models cut at 5", on, partial(random_model, limit=5), 10_000, 200),
         ("Truncated: one state", on, slow_exit, 100_000, 200),

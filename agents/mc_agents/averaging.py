@@ -1,6 +1,5 @@
 """Standard errors, for the agents that can have them."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +9,12 @@ from numpy.typing import NDArray
 from gym_mc.spaces import Floats, Indices
 from mc_agents.agent import Agent
 from mc_agents.engine.queries import greedy_actions
-from mc_agents.rules.estimates import MIN_SAMPLES, has_spread, range_of_returns, standard_error
+from mc_agents.rules.control_errors import Episodes, bootstrapped_errors, whole_return_widening
+from mc_agents.rules.estimates import has_spread, range_of_returns, standard_error
+from mc_agents.state import TAPE_LENGTH
 
 # An action whose recent returns were unlucky is left alone, so an estimate that forgets stays too low.
 _NEGLECT = 1.5
-# How many hardly tried actions an episode may pass, on average, before its return says nothing.
-_MOST_UNTRIED = 6
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -41,46 +40,32 @@ class AveragingAgent(Agent):
 
     def _errors(self, states: Indices) -> Floats:
         """The standard errors of Q in these states, with all that the agent's way of sampling adds."""
-        cells = self._state.Q[states]
+        cells, Q = self._state.Q[states], self._state.Q
         errors = self._sampling_errors(cells)
         if getattr(self, "step_size", None) is not None:
             errors = errors * _NEGLECT
-        return errors if self.rules.after_episode is None else self._control_errors(cells, errors)
+        if self.rules.after_episode is None:
+            return errors
+        terminated = self._state.latest_episodes(TAPE_LENGTH)[2]
+        episodes = Episodes(
+            length=max(self.num_timesteps / max(self.num_episodes, 1), 1),
+            truncated=1 - terminated.mean() if len(terminated) else 0.0,
+        )
+        if getattr(self, "_bootstraps", False):
+            gamma, is_chosen = self._settings["gamma"][0], self._settings["chooses_gamma"][0]
+            return bootstrapped_errors(Q, cells, errors, episodes, gamma, is_chosen)
+        return errors * whole_return_widening(Q, episodes, getattr(self, "textbook", False))
 
     def _sampling_errors(self, cells: NDArray[Any]) -> Floats:
         # Only equal returns need the pass over the whole table.
         equal = (cells["count"] > 0) & ~has_spread(cells)
         return standard_error(cells, range_of_returns(self._state.Q) if equal.any() else np.inf)
 
-    def _control_errors(self, cells: NDArray[Any], errors: Floats) -> Floats:
-        """A return is off by whatever was lost at each later choice, made while the policy was worse.
+    def _before_saving(self) -> None:
+        super()._before_saving()
+        if self.rules.after_episode:  # control's errors need to know which episodes were cut short
+            self._state.extras["terminated"] = self._state.counters["terminated"].copy()
 
-        A choice is seldom wrong by much more than its standard error, so allow that much for each. The loss
-        has no bound if episodes keep passing actions that have hardly been tried.
-        """
-        Q, length = self._state.Q, max(self.num_timesteps / max(self.num_episodes, 1), 1)
-        visits = Q["count"].sum(axis=1)
-        hardly_tried = ((Q["count"] < MIN_SAMPLES) & ~Q["blocked"]).any(axis=1)
-        if (length - 1) * visits[hardly_tried].sum() > _MOST_UNTRIED * visits.sum():
-            return np.full_like(errors, np.inf)
-        horizon = self._bootstrap_horizon(length)
-        if horizon is None or not np.isfinite(errors).any():
-            return errors * math.hypot(1, length - 1)
-        # Every step to the true end may pass on a typical error. An estimate that is seldom updated may
-        # also date from when the others were anywhere in their range.
-        tried = Q[Q["count"] > 0]
-        all_errors = self._sampling_errors(tried)
-        known = np.isfinite(all_errors)
-        typical = np.average(all_errors[known], weights=tried["count"][known])
-        staleness = np.ptp(tried["value"]) * np.sqrt(cells["sum_squared_weights"])
-        return np.asarray(np.hypot(horizon * np.maximum(errors, typical), staleness))
-
-    def _bootstrap_horizon(self, length: float) -> float | None:
-        """How many steps an estimate looks ahead, or None if states never recur and nothing is cut short."""
-        task = self._state.memory.get("task")
-        if task is None or "truncated_share" not in (task.dtype.names or ()):
-            return None
-        truncated, gamma = task["truncated_share"][0], self._settings["gamma"][0]
-        if not truncated and not task["revisits"][0]:
-            return None
-        return float(min(length / max(1 - truncated, 0.01), 1 / max(1 - gamma, 1e-9)))
+    def _after_loading(self) -> None:
+        super()._after_loading()
+        self._state.counters["terminated"] = self._state.extras.pop("terminated", True)

@@ -137,3 +137,12 @@ def test_soft_21_with_chosen_starts_means_what_exact_does():
     agent = MCExploringStarts(seed=0).learn(env, 3_000_000)
     misses = agent.action_values(hands) - exact.solve(env).action_values(hands)
     assert abs(misses[:, 0].sum()) < 3 * np.linalg.norm(agent.standard_errors(hands)[:, 0])
+
+
+@pytest.mark.parametrize("env", [blackjack(), loops(2)], ids=["whole", "truncated"])
+def test_control_errors_survive_saving(env, tmp_path):
+    agent, seen = OnPolicyMC(seed=0).learn(env, 30_000), exact.solve(env).observations
+    agent.save(tmp_path / "agent.zip")
+    errors = OnPolicyMC.load(tmp_path / "agent.zip").standard_errors(seen)
+    assert errors.tolist() == agent.standard_errors(seen).tolist()
+    assert np.isfinite(errors).any()
