@@ -61,6 +61,7 @@ class Field:
         mode: `IGNORED`, `EXACT`, or `SUMMARISED` where tests must show how much of it matters.
         is_named: Whether the user listed it as state, or None if the user listed nothing.
         may_be_summarised: False once it is known to matter in full.
+        counts_steps: Whether it has always begun an episode the same, and changed by 1 at each step.
         cap: While it is ignored, the counts from here on differ only modulo `period`.
     """
 
@@ -74,7 +75,7 @@ class Field:
         self.period = 1
         # Counts are multiplied by the sign, so that they rise. It is 0 until the first change.
         self._sign = 0
-        self._is_monotone = self._counts_steps = True
+        self._is_monotone = self.counts_steps = True
         self._is_relied_on = False
         self._first: int | None = None
         self._revisions = 0
@@ -110,8 +111,8 @@ class Field:
             if self._first is None and not (self.clock.in_step or self.clock.is_paused):
                 self._first = count
             counts_steps = not self.clock.in_step and count == self._first
-        if not counts_steps and self._counts_steps and not self.clock.is_paused:
-            self._counts_steps = False
+        if not counts_steps and self.counts_steps and not self.clock.is_paused:
+            self.counts_steps = False
             if self._is_relied_on:
                 self.clock.forget(self)
                 self.clock.restart()
@@ -148,12 +149,7 @@ class Field:
         steady_from = crossing if at(crossing) == at(crossing + 1) else crossing + 1
         if self.cap is not None and steady_from <= self.cap:
             return now
-        if (
-            self._counts_steps
-            and self._first is not None
-            and clock.in_step
-            and threshold > sign * self._first
-        ):
+        if self.counts_steps and self._first is not None and clock.in_step and threshold > sign * self._first:
             self._is_relied_on = True
             step = threshold - sign * self._first + 1
             if clock.limit is not None and step > clock.limit:
@@ -246,14 +242,12 @@ class Unread:
                 return getattr(self, f"__{_REFLECTED[ufunc]}__")(np.asarray(other).item())
         return self._converted()
 
-    def __format__(self, specification: str) -> str:
-        return "?"
-
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _derived
     __floordiv__ = __rfloordiv__ = __mod__ = __pow__ = __rpow__ = __neg__ = __abs__ = __round__ = _derived
     __copy__ = _derived
     __int__ = __float__ = __len__ = __iter__ = __reversed__ = __contains__ = __bool__ = _converted
     __array_function__ = _converted
+    __format__ = __str__ = _converted
     __class__ = property(_converted)  # type: ignore[assignment]
     __lt__ = __le__ = __gt__ = __ge__ = __hash__ = __index__ = __delitem__ = __rmod__ = __invert__ = needed
     __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __divmod__ = __rdivmod__ = needed
@@ -312,6 +306,12 @@ class Counter(Unread):
         if field.period % int(other):
             field.count_up_to(field.cap, int(other))
         return (self.scale * self.base + self.offset) % int(other)
+
+    def __format__(self, specification: str = "") -> str:  # type: ignore[override]
+        # A step's number is shown in logs. Any other text might be used as a key.
+        return "?" if self.fields[0].counts_steps and self.fields[0].clock.in_step else self._converted()
+
+    __str__ = __format__  # type: ignore[assignment]
 
     def __bool__(self) -> bool:  # type: ignore[override]
         return bool(self != 0)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from math import inf
 from numbers import Real
 from random import Random
 from typing import Any, NamedTuple, NoReturn
@@ -85,7 +86,7 @@ class Growth:
                 grew_every_step[field] = grew_every_step.get(field, True) and change > 0
                 if change:
                     (self._grows if change > 0 else self._shrinks).add(field)
-                if streaks[field] >= _STEADY_GROWTH:
+                if streaks[field] >= min(_STEADY_GROWTH, max((replayer.clock.limit or inf) - 1, 4)):
                     steady.add(field)
         self.counts_steps = any(grew_every_step.values())
         self._reviewed: set[str] = set()

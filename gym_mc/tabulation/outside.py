@@ -1,9 +1,10 @@
 """The variables outside an environment that its code uses: globals, class attributes and closures."""
 
+import builtins
 import random
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from operator import getitem, setitem
@@ -16,9 +17,11 @@ from gymnasium.utils import seeding
 from gym_mc.tabulation.errors import CannotTabulate
 from gym_mc.tabulation.generators import GENERATORS, stand_in_for
 from gym_mc.tabulation.snapshots import ATOMS, Freezer, Thawer, is_record
+from gym_mc.tabulation.uniform import Uniform
 
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "gymnasium", "gym_mc", "numba", "torch", "pandas", "scipy"}
 _MAX_ITEMS = 32
+_SEED = np.random.seed
 _SEEDERS = (np.random.default_rng, seeding.np_random, np.random.RandomState, random.Random)
 
 
@@ -55,6 +58,7 @@ class Outside:
         self._shared = {id(layer): layer for layer in layers}
         self._seen: dict[Any, Any] = {}
         self._variables: list[Variable] = []
+        self._namespaces: dict[int, dict[str, Any]] = {}
         for layer in layers:
             self._search(layer)
         self._before = {variable: self._frozen(variable) for variable in self._variables}
@@ -65,12 +69,48 @@ class Outside:
         """Within this, the global generators and those that the code makes without a seed are these."""
         modules = (random, np.random, np.random.mtrand, seeding)
         named = [_item(name, vars(module), name) for module in modules for name in vars(module)]
-        with ExitStack() as stack:
-            for variable in (*self._variables, *named):
-                if (replacement := _replacement(variable.get(), generators)) is not None:
-                    stack.enter_context(variable.holding(replacement))
-            stack.callback(self._take_back, generators)
+        swaps = [
+            (variable, variable.get(), replacement)
+            for variable in (*self._variables, *named)
+            if (replacement := _replacement(variable.get(), generators)) is not None
+        ]
+        load = builtins.__import__
+
+        def swap(to_stand_ins: bool) -> None:
+            for variable, original, replacement in swaps:
+                variable.set(replacement if to_stand_ins else original)
+            builtins.__import__ = load_with_originals if to_stand_ins else load
+
+        def load_with_originals(
+            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+        ) -> Any:
+            """A module that is imported during play must neither draw from the stand-ins nor keep them."""
+            if name in sys.modules and vars(sys.modules[name]).keys() >= set(fromlist or ()):
+                return load(name, globals, locals, fromlist, level)
+            swap(False)
+            try:
+                return load(name, globals, locals, fromlist, level)
+            finally:
+                swap(True)
+
+        swap(True)
+        try:
             yield
+        finally:
+            self._take_back(generators)
+            swap(False)
+
+    @contextmanager
+    def sparing_uniforms(self) -> Iterator[None]:
+        """Within this, `float` in the environment's modules returns a uniform number as it is."""
+        namespaces = [each for each in self._namespaces.values() if "float" not in each]
+        for namespace in namespaces:
+            namespace["float"] = _Float
+        try:
+            yield
+        finally:
+            for namespace in namespaces:
+                del namespace["float"]
 
     def _take_back(self, generators: list[Any]) -> None:
         """Empty the variables in which the code has kept a generator that it made on first use."""
@@ -169,6 +209,7 @@ class Outside:
         namespace = function.__globals__
         if _is_library(namespace.get("__name__", "")):
             return
+        self._namespaces[id(namespace)] = namespace
         names = set(_names_in(function.__code__))
         for name in namespace.keys() & names:
             self._add((id(namespace), name), _item(name, namespace, name), names)
@@ -203,24 +244,27 @@ def _replacement(value: Any, generators: list[Any]) -> Any:
         return generators[1].seed
     elif any(value is seeder for seeder in _SEEDERS):
         unseeded = [generators[0], (generators[0], 0), *generators[1:]][_SEEDERS.index(value)]
-        return _Seeder(value.__name__, (), {"original": value, "unseeded": unseeded})
+        members = {"original": value, "make": lambda seed=None: unseeded if seed is None else value(seed)}
+        return _Impostor(value.__name__, (), members)
     return None
 
 
-_SEED = np.random.seed
-
-
-class _Seeder(type):
-    """Makes generators as `original` does, except that one without a seed is the stand-in.
-
-    It is a class, since `original` may be one and be used in `isinstance`.
-    """
+class _Impostor(type):
+    """Stands in for a function or a class, also in `isinstance` and as a dtype."""
 
     original: Any
-    unseeded: Any
+    make: Callable[..., Any]
 
-    def __call__(cls, seed: Any = None) -> Any:
-        return cls.unseeded if seed is None else cls.original(seed)
+    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        return cls.make(*arguments, **keywords)
 
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, cls.original)
+
+
+class _Float(metaclass=_Impostor):
+    original, dtype = float, np.dtype(float)
+
+    @staticmethod
+    def make(value: Any = 0.0) -> Any:
+        return value if type(value) is Uniform else float(value)

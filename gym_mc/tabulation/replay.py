@@ -105,6 +105,7 @@ class Replayer:
         self.states: list[State] = []
         self._numbers: dict[Any, int] = {}
         self.endings: dict[Snapshot, None] = {}
+        self._last_player: tuple[Any, Any] = None, None
 
         layers = [vars(layer) for layer in sandbox.layers]
         self._slots = [(layers[number], name, field) for (number, name), field in knowledge.changing.items()]
@@ -196,6 +197,8 @@ class Replayer:
 
     def _player(self, snapshot: Snapshot) -> Callable[[Callable[[], Any], int | None], tuple[Any, list[Any]]]:
         """A function that makes a call from the snapshot, and returns its result and the attributes."""
+        if snapshot is self._last_player[0]:  # one action after another is played from each
+            return self._last_player[1]  # type: ignore[no-any-return]
         thawer, slots, clock, script = self._thawer, self._slots, self.clock, self.script
         constants, before = self._constants, self._constants_before
         ready, to_build = [], []
@@ -231,6 +234,7 @@ class Replayer:
                 self.knowledge.note_change(*self._changed_constants())
             return result, values
 
+        self._last_player = snapshot, play
         return play
 
     def _freeze(self, values: list[Any]) -> Snapshot:

@@ -88,6 +88,7 @@ DRAWS = {
     "one number, twice": (three_ways, THREE),
     "rare": (lambda e: e.np_random.random() < 1e-9, {0: 1 - 1e-9, 1: 1e-9}),
     "uniform": (lambda e: abs(e.np_random.uniform(-10, 10)) > 7, BENT),
+    "through float": (lambda e: float(e.np_random.random()) < np.array(0.3, float), BENT),
     "made whole": (lambda e: int(e.np_random.random() * 2), COIN),
     "rounded": (lambda e: round(e.np_random.uniform(0, 2)), TWO_COINS),
     "array": (lambda e: (e.np_random.random(2) < 0.5).sum(), TWO_COINS),
@@ -576,6 +577,21 @@ def test_a_cache_or_a_count_outside_is_harmless():
         return {"reward": cache.setdefault(env.x, -1)}
 
     assert exact.solve(tabulate(Corridor(after=after))).mean_return == pytest.approx(-8)
+
+
+def test_a_module_first_imported_in_play_gets_the_real_generators(tmp_path, monkeypatch):
+    (tmp_path / "imported_in_play.py").write_text("from random import gauss\nnoise = gauss(0, 1)")
+    monkeypatch.syspath_prepend(tmp_path)
+    tabulate(Draws(lambda e: __import__("imported_in_play").noise))
+    assert __import__("imported_in_play").gauss == random.gauss
+
+
+def test_an_attribute_that_is_only_put_into_text_may_matter():
+    def after(env):
+        env.mood = "sad" if env.x else "glad"
+        return {"reward": -(f"{env.was}!" == "glad!"), "info": vars(env).update(was=env.mood)}
+
+    assert exact.evaluate(tabulate(Corridor(sets(was="sad"), after)), [0, 1]).mean_return == pytest.approx(-1)
 
 
 def test_max_states_is_a_limit():
