@@ -33,6 +33,8 @@ _SPARE_CARDS = 10
 _UNSIGNED = 2**31 - 1
 
 NextCards = tuple[int, int, int, int]
+# `(cards, start, stop, rng)` shuffles `cards[:stop]`, far enough that `cards[start:stop]` is a random sample.
+Shuffle = Callable[[Any, int, int, Any], None]
 
 # A state's low bits hold the position and the dealer's two cards. Above them are the stakes: for each
 # standing result, the bets on split hands that have finished with it and wait for the dealer.
@@ -52,6 +54,7 @@ class Casino(NamedTuple):
         dealer_stride: What each point of the dealer's card adds to that index.
         chosen_start: For each observation, a state without its hole card.
         dealer_start: At `[up card, hole card]`, the dealer's hand. `[NO_CARD, NO_CARD]` is a natural.
+            A dealer's hand is numbered by where its row begins.
         dealer_after: At `[dealer's hand, card]`, the next hand. It is the same one if the dealer stands.
         dealer_hits: For each hand, whether the dealer takes a card.
         payout: At `[dealer's hand, result]`, what a bet of 1 wins.
@@ -93,7 +96,7 @@ def unpacked(state: int) -> tuple[int, int, int, int]:
     return state & 0xFFFF, state >> UP_SHIFT & 15, state >> HOLE_SHIFT & 15, state >> STAKES_SHIFT
 
 
-def shuffle_more(casino: Casino, integer: Callable[[Any, int], int], rng: Any) -> None:
+def shuffle_more(casino: Casino, shuffle: Shuffle, rng: Any) -> None:
     """Put the next cards in random order. Those that no round will reach are left as they are."""
     cards, shoe, first = casino.cards, casino.shoe, casino.shoe[LEFT]
     if first < LOOK_AHEAD:  # the round has come to the last cards, so the discards are shuffled back in
@@ -103,9 +106,7 @@ def shuffle_more(casino: Casino, integer: Callable[[Any, int], int], rng: Any) -
         shoe[LEFT] += len(cards) - shoe[LEFT_AT_DEAL]
         first = len(cards)
     shoe[UNSHUFFLED] = max(min(shoe[LEFT], casino.cut) - _SPARE_CARDS, 0)
-    for place in range(shoe[LEFT] - 1, shoe[UNSHUFFLED] - 1, -1):
-        other = integer(rng, place + 1) & _UNSIGNED
-        cards[place & _UNSIGNED], cards[other] = cards[other], cards[place & _UNSIGNED]
+    shuffle(cards, shoe[UNSHUFFLED], shoe[LEFT], rng)
     if casino.shows_count:
         count = casino.running_count[first]
         for place in range(first - 1, shoe[UNSHUFFLED] - 1, -1):
@@ -113,10 +114,10 @@ def shuffle_more(casino: Casino, integer: Callable[[Any, int], int], rng: Any) -
             casino.running_count[place & _UNSIGNED] = count
 
 
-def next_in_shoe(casino: Casino, integer: Callable[[Any, int], int], rng: Any) -> NextCards:
+def next_in_shoe(casino: Casino, shuffle: Shuffle, rng: Any) -> NextCards:
     cards, shoe = casino.cards, casino.shoe
     if shoe[LEFT] < shoe[UNSHUFFLED] + LOOK_AHEAD:
-        shuffle_more(casino, integer, rng)
+        shuffle_more(casino, shuffle, rng)
     last = (shoe[LEFT] - LOOK_AHEAD) & _UNSIGNED
     return cards[last + 3], cards[last + 2], cards[last + 1], cards[last]
 
@@ -194,14 +195,14 @@ def dynamics(
             wanted = 0
             for card in next_cards(casino, rng):
                 wanted += casino.dealer_hits[dealer]
-                dealer = casino.dealer_after[dealer * ROW + card]
+                dealer = casino.dealer_after[dealer + card]
             deal(casino, rng, wanted * plays)
             if not (casino.dealer_hits[dealer] & plays):
                 break
-        reward += casino.bet[position] * casino.payout[dealer * ROW + result]
+        reward += casino.bet[position] * casino.payout[dealer + result]
         if stakes:
             for earlier in range(N_STANDING):
-                owed = casino.payout[dealer * ROW + earlier] - casino.mean_payout[up * ROW + earlier]
+                owed = casino.payout[dealer + earlier] - casino.mean_payout[up * ROW + earlier]
                 reward += owed * ((stakes >> STAKE_BITS * earlier) % 2**STAKE_BITS)
         return packed(position, up, NO_CARD, 0), reward, True
 

@@ -3,9 +3,10 @@
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gym_mc.jit import inline, outline
-from gym_mc.random import Rng, integer, random_bits, scale
+from gym_mc.random import Rng, random_bits, scale
 from gym_mc.spaces import Flags, Indices
 from gym_mc.worlds import dealing
 from gym_mc.worlds.base import Dynamics, World
@@ -18,8 +19,20 @@ outline(dealing.shuffle_more)
 
 
 @inline
+def _shuffle(cards: NDArray[np.uint8], start: int, stop: int, rng: Rng) -> None:
+    """Fisher and Yates's shuffle, from the end. Each random word has bits enough for three swaps."""
+    for first in range(stop, start, -3):
+        bits = random_bits(rng)
+        for swap in range(3):
+            choices = np.uint64(max(first - swap, 1))
+            last, other = choices - np.uint64(1), scale(bits, choices)
+            cards[last], cards[other] = cards[other], cards[last]
+            bits *= choices
+
+
+@inline
 def _next_in_shoe(casino: Casino, rng: Rng) -> NextCards:
-    return next_in_shoe(casino, integer, rng)
+    return next_in_shoe(casino, _shuffle, rng)
 
 
 @inline

@@ -22,21 +22,21 @@ from gym_mc.worlds import dealing
 from gym_mc.worlds.base import ANY_START, World
 from gym_mc.worlds.dealing import DECIDING, LEFT, LOOK_AHEAD, MAX_COUNT, N_RANKS, Casino, NextCards
 
-MAX_DECKS = 1000
+MAX_DECKS = 100
 MAX_HANDS = 8
 _REBUILT_ON_USE = ("_tables", "_views", "_world")
 
 
-def _integer(rng: np.random.Generator, n: int) -> int:
-    return int(rng.random() * n)  # much quicker than `integers`
+def _shuffle(cards: memoryview, start: int, stop: int, rng: np.random.Generator) -> None:
+    rng.shuffle(np.asarray(cards[:stop]))
 
 
 def _next_cards(casino: Casino, env: "BlackjackCasinoEnv") -> NextCards:
     rng = env._np_random or env.np_random
     if casino.cards:
-        env._next = dealing.next_in_shoe(casino, _integer, rng)
+        env._next = dealing.next_in_shoe(casino, _shuffle, rng)
     else:
-        n = _integer(rng, N_RANKS**4)
+        n = int(rng.random() * 13**4)  # much quicker than `integers`
         env._next = 1 + n % 13, 1 + n // 13 % 13, 1 + n // 13**2 % 13, 1 + n // 13**3
     return env._next
 
