@@ -1,7 +1,7 @@
 """Monte Carlo control with exploring starts: Sutton & Barto, section 5.3."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -13,25 +13,18 @@ from mc_agents.monte_carlo.starts import START_FIELDS, STARTS, next_start
 from mc_agents.rules.actions import GREEDY, greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.control import learn_lambda_returns, was_greedy, watch
-from mc_agents.rules.loops import on_loops
-from mc_agents.rules.returns import average_returns, is_first_visit
+from mc_agents.rules.returns import average_returns
 from mc_agents.rules.scouting import with_scouts
 from mc_agents.settings import setting
 
 
 @inline
-def is_counted(agent: Learner, steps: Any, t: int) -> bool:
-    return is_first_visit(agent, steps, t) and counts_after_chosen_start(agent, steps, t)
-
-
-@inline
 def update(agent: Learner, episode: Episode) -> None:
-    watch(agent, episode)
-    if on_loops(agent):
+    if watch(agent, episode):
         learn_lambda_returns(greedy_value, was_greedy, agent, episode)
     else:
         G = 0.0 if episode.terminated else greedy_value(agent, episode.last_state)
-        average_returns(is_counted, agent, episode.steps, G)
+        average_returns(agent, episode.steps, G, agent.settings.textbook != 0, counts_after_chosen_start)
     for step in episode.steps:
         agent.V[step.state].startable = True
 

@@ -42,18 +42,22 @@ def behave(agent: Learner, state: int) -> tuple[int, float]:
 
 
 @inline
+def target_takes(agent: Learner, step: Any) -> bool:
+    return bool(step.action == best_action(tried_value, agent, step.state))
+
+
+@inline
 def with_way_here(W: Weight, agent: Learner, steps: Any, t: int) -> Weight:
     """W, and for a look-alike also the importance ratio of the actions that led to it."""
-    if agent.V[steps[t].state].look_alike:
+    if agent.V[steps[t].state].look_alike & (t > 0):
         for step in steps[:t]:
-            W = times(W, (step.action == best_action(tried_value, agent, step.state)) / step.propensity)
+            W = times(W, target_takes(agent, step) / step.propensity)
     return W
 
 
 @inline
 def update(agent: Learner, episode: Episode) -> None:
-    watch(agent, episode)
-    if on_loops(agent):
+    if watch(agent, episode):
         learn_lambda_returns(greedy_value, was_greedy, agent, episode)
         return
     steps = episode.steps
@@ -62,10 +66,14 @@ def update(agent: Learner, episode: Episode) -> None:
     for t in range(len(steps) - 1, -1, -1):
         G = agent.settings.gamma * G + steps[t].reward
         cell = agent.Q[steps[t].state, steps[t].action]
+        # The book asks after the update, so a lucky return makes its own action greedy and is passed on.
+        agrees = t > 0 and not agent.settings.textbook and target_takes(agent, steps[t])
         if agent.settings.step_size != UNSET:
             cell.weight *= 1 - agent.settings.step_size
         weighted_average_in(cell, G, with_way_here(W, agent, steps, t))
-        if t == 0 or steps[t].action != best_action(tried_value, agent, steps[t].state):
+        if t > 0 and (agent.settings.textbook or cell.count == 1):
+            agrees = target_takes(agent, steps[t])
+        if not agrees:
             break
         W = times(W, 1 / steps[t].propensity)
 

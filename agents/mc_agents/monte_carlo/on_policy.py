@@ -10,14 +10,8 @@ from mc_agents.rules.actions import EPSILON_GREEDY, epsilon_greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.control import explore, learn_lambda_returns, watch_on_policy
 from mc_agents.rules.estimates import UNSET
-from mc_agents.rules.loops import on_loops
-from mc_agents.rules.returns import average_returns, counts
+from mc_agents.rules.returns import any_visit, average_returns
 from mc_agents.settings import Rate, setting
-
-
-@inline
-def is_counted(agent: Learner, steps: Any, t: int) -> bool:
-    return counts(agent, agent.Q[steps[t].state, steps[t].action], t)
 
 
 @inline
@@ -27,13 +21,13 @@ def was_not_scouting(agent: Learner, step: Any) -> bool:
 
 @inline
 def update(agent: Learner, episode: Episode) -> None:
-    if agent.settings.first_visit == UNSET:
-        watch_on_policy(agent, episode)
-    if on_loops(agent):
+    settings = agent.settings
+    if settings.first_visit == UNSET and watch_on_policy(agent, episode):
         learn_lambda_returns(epsilon_greedy_value, was_not_scouting, agent, episode)
         return
+    first_visit = settings.textbook if settings.first_visit == UNSET else settings.first_visit
     G = 0.0 if episode.terminated else epsilon_greedy_value(agent, episode.last_state)
-    average_returns(is_counted, agent, episode.steps, G)
+    average_returns(agent, episode.steps, G, first_visit != 0, any_visit)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -10,7 +10,6 @@ from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.confidence import UCB, WIDTH_FIELD, narrow
 from mc_agents.rules.control import control_memory, learn_lambda_returns, was_greedy, watch
 from mc_agents.rules.estimates import average_in
-from mc_agents.rules.loops import is_watching, on_loops
 from mc_agents.rules.returns import mark_first_visits
 from mc_agents.rules.scouting import with_scouts
 from mc_agents.settings import Rate, setting
@@ -19,29 +18,30 @@ from mc_agents.settings import Rate, setting
 @inline
 def update(agent: Learner, episode: Episode) -> None:
     steps = episode.steps
-    watch(agent, episode)
-    if on_loops(agent):
+    if watch(agent, episode):
         scale_c_to_errors(agent, learn_lambda_returns(greedy_value, was_greedy, agent, episode), len(steps))
         for step in steps:
             narrow(agent, step.state, step.action)
         return
-    mark_first_visits(agent, steps)
+    first_visit = agent.settings.textbook != 0  # otherwise no state recurs, so every visit is a first one
+    if first_visit:
+        mark_first_visits(agent, steps)
     G = 0.0 if episode.terminated else greedy_value(agent, episode.last_state)
     for t in range(len(steps) - 1, -1, -1):
         G = agent.settings.gamma * G + steps[t].reward
         cell = agent.Q[steps[t].state, steps[t].action]
-        if cell.first_visit == t:
+        if not first_visit or cell.first_visit == t:
             average_in(cell, G, agent.settings.step_size)
             narrow(agent, steps[t].state, steps[t].action)
-    if is_watching(agent) or agent.memory.task[0].nonzero_returns < 100:
+    if agent.memory.task[0].nonzero_returns < 1000 and agent.settings.chooses_c and not first_visit:
         scale_c_to_returns(agent, G)
 
 
 @inline
 def scale_c_to_returns(agent: Learner, G: float) -> None:
-    """UCB1's √2 is for returns of size 1, so multiply it by the mean size of those that are not 0."""
+    """UCB1's √2 is for returns of size 1, so multiply it by the mean size of the first nonzero ones."""
     task = agent.memory.task[0]
-    if G != 0 and agent.settings.chooses_c and not agent.settings.textbook:
+    if G != 0:
         task.nonzero_returns += 1
         task.return_size += (abs(G) - task.return_size) / task.nonzero_returns
         agent.settings.c = math.sqrt(2) * task.return_size

@@ -11,7 +11,6 @@ from mc_agents.rules.loops import (
     LOOP_FIELDS,
     fading,
     find_loops,
-    is_watching,
     needed_discount,
     note_ending,
     on_loops,
@@ -35,43 +34,50 @@ _LAMBDA = 0.8
 def control_memory(*task_fields: tuple[str, str]) -> dict[str, Array]:
     """A control agent's `memory`, with any further fields for `agent.memory.task[0]`."""
     return {
-        "task": Array(dtype=[*LOOP_FIELDS, *SHARE_FIELDS, *task_fields]),
+        "task": Array(dtype=[*LOOP_FIELDS, *SHARE_FIELDS, ("episodes_to_skip", "i8"), *task_fields]),
         "pairs": Array("states", "actions", dtype=[*DRIFT_FIELDS, *WEAR_FIELD]),
         "scout": Array(dtype=SCOUT_FIELDS, per_episode=True),
     }
 
 
 @inline
-def watch(agent: Learner, episode: Episode) -> None:
-    """Learn what kind of task this is. Every control agent calls it after each episode."""
-    agent.memory.task[0].episodes += 1
-    if is_watching(agent) and not agent.settings.textbook:
-        _review(agent, episode)
+def watch(agent: Learner, episode: Episode) -> bool:
+    """Learn what kind of task this is. Call it after each episode. Returns `on_loops`."""
+    task = agent.memory.task[0]
+    task.episodes_to_skip -= 1
+    return bool(task.episodes_to_skip < 0 and _review(agent, episode))
 
 
 @outline
-def _review(agent: Learner, episode: Episode) -> None:
-    find_loops(agent, episode)
-    if on_loops(agent):
-        back_up_wear(agent, episode)
-        if not agent.episode.scout[0].began:
-            note_ending(agent, episode)
-        if agent.settings.chooses_gamma:
-            agent.settings.gamma = needed_discount(agent)
+def _review(agent: Learner, episode: Episode) -> bool:
+    if not agent.settings.textbook:
+        find_loops(agent, episode)
+    task = agent.memory.task[0]
+    if not on_loops(agent):
+        # After many steps with no loop, a sample of the episodes is enough, and costs no speed.
+        task.episodes_to_skip = 255 if task.steps > 2000 or agent.settings.textbook else 0
+        return False
+    back_up_wear(agent, episode)
+    if not agent.episode.scout[0].began:
+        note_ending(agent, episode)
+    if agent.settings.chooses_gamma:
+        agent.settings.gamma = needed_discount(agent)
+    return True
 
 
 @inline
-def watch_on_policy(agent: Learner, episode: Episode) -> None:
+def watch_on_policy(agent: Learner, episode: Episode) -> bool:
     """`watch`, for an agent that values its own exploring: scouts take that over, so epsilon can fade."""
-    watch(agent, episode)
-    if on_loops(agent) and agent.settings.chooses_epsilon:
+    has_loops = watch(agent, episode)
+    if has_loops and agent.settings.chooses_epsilon:
         agent.settings.epsilon = EPSILON * fading(agent, 10.0)
+    return has_loops
 
 
 @inline
 def explore(agent: Learner, state: int) -> tuple[int, float]:
     """The `behavior` of an epsilon-greedy agent. If it was given its epsilon, it sends no scouts."""
-    if agent.settings.chooses_epsilon and is_scouting(agent):
+    if on_loops(agent) and agent.settings.chooses_epsilon and is_scouting(agent):
         return scout_action(agent, state), 0.0
     return soft_action(action_value, agent, state, agent.settings.epsilon), 1.0
 

@@ -11,7 +11,6 @@ from mc_agents.rules.base import Episode, Learner, n_actions
 from mc_agents.rules.returns import mark_first_state_visits
 
 LOOP_FIELDS = [
-    ("episodes", "i8"),
     ("has_loops", "?"),
     ("has_free_loop", "?"),  # one whose rewards add up to 0
     ("states", "f8"),
@@ -33,13 +32,6 @@ _HORIZON_PER_STATE = 20
 def on_loops(agent: Learner) -> bool:
     """Whether the agent has found loops, and so has left the textbook's defaults for good."""
     return bool(agent.memory.task[0].has_loops)
-
-
-@inline
-def is_watching(agent: Learner) -> bool:
-    """Whether to look at this episode. After many with no loop, one in 128 is enough and costs no speed."""
-    task = agent.memory.task[0]
-    return bool((task.episodes < 1024) | (task.episodes & 127 == 0) | task.has_loops)
 
 
 @inline
@@ -68,7 +60,7 @@ def find_loops(agent: Learner, episode: Episode) -> None:
         cell.seen, cell.reward_before = True, total
         total, magnitude = total + step.reward, magnitude + abs(step.reward)
     task.steps += len(episode.steps)
-    task.has_loops |= task.revisits > _RARE_REVISITS * task.steps
+    task.has_loops |= task.revisits > 20 + _RARE_REVISITS * task.steps
 
 
 @inline

@@ -32,15 +32,23 @@ def counts(agent: Learner, cell: Cell, t: int) -> bool:
 
 
 @inline
-def is_first_visit(agent: Learner, steps: NDArray[Any], t: int) -> bool:
-    return bool(agent.Q[steps[t].state, steps[t].action].first_visit == t)
+def any_visit(agent: Learner, steps: NDArray[Any], t: int) -> bool:
+    return True
 
 
 @inline
-def average_returns(is_counted: VisitTest, agent: Learner, steps: NDArray[Any], G: float) -> None:
-    """Average each counted visit's return into Q. `G` starts as the value of where the episode stopped."""
-    mark_first_visits(agent, steps)
+def average_returns(
+    agent: Learner, steps: NDArray[Any], G: float, first_visit: bool, is_counted: VisitTest
+) -> None:
+    """Average each visit's return into Q. `G` starts as the value of where the episode stopped.
+
+    Where no state recurs every visit is a first one, and it is quicker not to ask for `first_visit`.
+    """
+    gamma, step_size = agent.settings.gamma, agent.settings.step_size
+    if first_visit:
+        mark_first_visits(agent, steps)
     for t in range(len(steps) - 1, -1, -1):
-        G = agent.settings.gamma * G + steps[t].reward
-        if is_counted(agent, steps, t):
-            average_in(agent.Q[steps[t].state, steps[t].action], G, agent.settings.step_size)
+        G = gamma * G + steps[t].reward
+        cell = agent.Q[steps[t].state, steps[t].action]
+        if (not first_visit or cell.first_visit == t) and is_counted(agent, steps, t):
+            average_in(cell, G, step_size)
