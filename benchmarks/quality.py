@@ -1,43 +1,25 @@
-"""How well the agents learn, scored exactly."""
+"""How well the control agents learn with their defaults, scored exactly."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from harness import Row
+from tasks import FURTHER, STANDARD
 
 from gym_mc import exact
-from mc_agents import (
-    IMED,
-    KLUCB,
-    MCUCB,
-    SARSA,
-    UCB1,
-    Agent,
-    EpsilonGreedy,
-    ExploreThenCommit,
-    GradientBandit,
-    MCExploringStarts,
-    OffPolicyMC,
-    OnPolicyMC,
-    QLearning,
-    Thompson,
-    UCB1Tuned,
-)
-from mc_agents.experiments import testbed
+from gym_mc.recognition import time_limit
+from mc_agents import MCUCB, SARSA, Agent, MCExploringStarts, OffPolicyMC, OnPolicyMC, QLearning
 
 Maker = Callable[..., Agent]
 
-DEFAULTS: dict[str, Maker] = {
-    make.__name__: make for make in (MCExploringStarts, MCUCB, OnPolicyMC, OffPolicyMC, QLearning, SARSA)
+AGENTS: dict[str, Maker] = {
+    "adaptive starts": partial(MCExploringStarts, starts="adaptive"),
+    **{each.__name__: each for each in (MCExploringStarts, MCUCB, OnPolicyMC, OffPolicyMC, QLearning, SARSA)},
 }
-ADAPTIVE = {"adaptive starts": lambda seed: MCExploringStarts(starts="adaptive", seed=seed)}
-TUNED: dict[str, Maker] = {
-    "MCExploringStarts, tuned": lambda seed: MCExploringStarts(
-        gamma=0.99, step_size=lambda left: 0.05 * left, max_episode_steps=100, seed=seed
-    ),
-    "QLearning, tuned": lambda seed: QLearning(gamma=0.99, epsilon=0.3, seed=seed),
-}
+ALLOWED = {"MCUCB": "10%", "OnPolicyMC": "5%, or 20%", "SARSA": "5%, or 20%"}
 
 
 def blackjack(name: str, make: Maker) -> Iterator[Row]:
@@ -53,26 +35,27 @@ def blackjack(name: str, make: Maker) -> Iterator[Row]:
     yield Row(f"{name}, Blackjack, 5M episodes", perfect, "of 20 seeds optimal everywhere")
 
 
-def toy_text(name: str, make: Maker, env_id: str) -> Row:
-    # The cliff has no time limit, and a policy that never ends needs one to have a score.
-    judged = gym.make(env_id, max_episode_steps=gym.spec(env_id).max_episode_steps or 200)
-    returns = [exact.evaluate(judged, make(seed=seed).learn(env_id, 10**7)).mean_return for seed in range(10)]
-    return Row(f"{name}, {env_id}, 10M steps", np.mean(returns), f"mean return (worst {min(returns):.3f})")
+def best_return(env: gym.Env[Any, Any]) -> float:
+    try:
+        return exact.solve(env).mean_return
+    except exact.NeverEnds:
+        return exact.evaluate(env, exact.solve(env, gamma=0.999)).mean_return
+
+
+def with_loops(task: str, env: gym.Env[Any, Any], seeds: int) -> Iterator[Row]:
+    best = best_return(env)
+    # A policy that never ends needs a time limit to have a score.
+    judged = env if time_limit(env) else gym.wrappers.TimeLimit(env, 10_000)
+    for name, make in AGENTS.items():
+        returns = [exact.evaluate(judged, make(seed=n).learn(env, 10**7)).mean_return for n in range(seeds)]
+        gaps = 100 * (best - np.array(returns)) / abs(best)
+        unit = f"% below {best:.4g} (worst of {seeds} seeds {gaps.max():.1f})"
+        yield Row(f"{name}, {task}, 10M steps", gaps.mean(), unit, goal=ALLOWED.get(name, "5%"))
 
 
 def measure() -> Iterator[Row]:
-    for name, make in (ADAPTIVE | DEFAULTS).items():
+    for name, make in AGENTS.items():
         yield from blackjack(name, make)
-    for name, make in (TUNED | DEFAULTS).items():
-        for env_id in ("FrozenLake-v1", "CliffWalking-v1", "Taxi-v4"):
-            yield toy_text(name, make, env_id)
-    rare_clicks = {"means": [0.1, *[0.05] * 3, *[0.02] * 3, *[0.01] * 3], "rewards": "bernoulli"}
-    for make in (EpsilonGreedy, ExploreThenCommit, UCB1, UCB1Tuned, KLUCB, IMED, Thompson, GradientBandit):
-        for label, runs, steps, arms in (
-            ("testbed", 2000, 1000, {}),
-            ("rare clicks", 400, 20_000, rare_clicks),
-        ):
-            result = testbed(make(), runs, steps, seed=0, n_jobs=-1, **arms)
-            yield Row(
-                f"{make.__name__}, {label}", result.regret[-1], f"regret (± {result.regret_error[-1]:.1f})"
-            )
+    for tasks, seeds in ((STANDARD, 10), (FURTHER, 3)):
+        for task, make_env in tasks.items():
+            yield from with_loops(task, make_env(), seeds)

@@ -17,6 +17,14 @@ from mc_agents.rules.returns import average_returns
 from mc_agents.rules.scouting import with_scouts
 from mc_agents.settings import setting
 
+_act = with_scouts(GREEDY)
+
+
+@inline
+def behave(agent: Learner, state: int) -> tuple[int, float]:
+    agent.V[state].startable = True  # in case the environment does not list it
+    return _act(agent, state)
+
 
 @inline
 def update(agent: Learner, episode: Episode) -> None:
@@ -25,8 +33,6 @@ def update(agent: Learner, episode: Episode) -> None:
     else:
         G = 0.0 if episode.terminated else greedy_value(agent, episode.last_state)
         average_returns(agent, episode.steps, G, agent.settings.textbook != 0, counts_after_chosen_start)
-    for step in episode.steps:
-        agent.V[step.state].startable = True
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -42,7 +48,7 @@ class MCExploringStarts(MonteCarloControl, LookAlikeAgent):
 
     starts: Literal["uniform", "adaptive"] = setting("uniform", choices=STARTS)
 
-    rules = Rules(GREEDY, after_episode=update, behavior=with_scouts(GREEDY), start=next_start)
+    rules = Rules(GREEDY, after_episode=update, behavior=behave, start=next_start)
     cell_fields = START_FIELDS
     state_fields = (*MonteCarloControl.state_fields, *LOOK_ALIKE_FIELDS)
 
