@@ -7,6 +7,7 @@ import dis
 import hashlib
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -29,7 +30,7 @@ def ingredients(function: FunctionType) -> list[Any]:
             parts.extend(map(_unwrapped, part))
         elif isinstance(part, FunctionType) and not _in_library(part) and part not in opened:
             opened.add(part)
-            named = [_unwrapped(value) for value in _named_by(part)]
+            named = [_unwrapped(value) for value in named_by(part)]
             # Numba keeps the constants that it first saw, so after a change nobody can say which are in use.
             state = [
                 id(value) if isinstance(value, FunctionType | tuple) else _text(value) for value in named
@@ -61,12 +62,15 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _named_by(function: FunctionType) -> Iterator[Any]:
+def named_by(function: FunctionType) -> Iterator[Any]:
+    """The globals, closure variables and defaults that a function reads."""
     names = [name for code in _codes(function.__code__) for name in code.co_names]
     instructions = (each for code in _codes(function.__code__) for each in dis.get_instructions(code))
     read = dict.fromkeys(each.argval for each in instructions if each.opname == "LOAD_GLOBAL")
     values = [function.__globals__[name] for name in read if name in function.__globals__]
-    values += [cell.cell_contents for cell in function.__closure__ or ()]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # the variable has no value yet
+            values.append(cell.cell_contents)
     modules = set()
     for value in values:  # the list grows with what is read from modules, as in `constants.RATE`
         if isinstance(value, ModuleType) and not _in_library(value) and value not in modules:

@@ -154,9 +154,23 @@ def _rows_of(context: Any, arrays: Any, index: Any) -> Any:
 
 def _zero(context: Any, arrays: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        for kind, value in zip(arrays, cgutils.unpack_tuple(builder, arguments[0]), strict=True):
-            array = context.make_array(kind)(context, builder, value)
-            cgutils.memset(builder, array.data, builder.mul(array.nitems, array.itemsize), 0)
+        members = zip(
+            getattr(arrays, "fields", ()), arrays, cgutils.unpack_tuple(builder, arguments[0]), strict=True
+        )
+        for name, kind, value in members:
+            if name in arrays.instance_class.kept:
+                continue
+            view = context.make_array(kind)(context, builder, value)
+            size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+            # A size known when compiling becomes plain stores, where any other is a call.
+            with builder.if_else(builder.icmp_signed("==", view.nitems, size.type(1)), likely=True) as (
+                one,
+                many,
+            ):
+                with one:
+                    cgutils.memset(builder, view.data, size, 0)
+                with many:
+                    cgutils.memset(builder, view.data, builder.mul(view.nitems, size), 0)
 
     return types.void(arrays), generate
 
@@ -235,7 +249,7 @@ high_product = intrinsic(_high_product)
 rows_of = intrinsic(_rows_of)
 # bundle(Kind, members) is Kind(*members). It may hold records, and functions that take it compile sooner.
 bundle = intrinsic(_bundle)
-# zero(arrays) fills each contiguous array of a tuple with zeros.
+# zero(arrays) fills each contiguous array of a named tuple with zeros, but those that its class lists as `kept`.
 zero = intrinsic(_zero)
 
 
@@ -291,7 +305,11 @@ class Kernel:
 def _spelt_out(kinds: Any) -> list[Any]:
     """Types as text, with the names of tuples' fields, which Numba's own text leaves out."""
     return [
-        (getattr(kind, "fields", ()), _spelt_out(kind))
+        (
+            getattr(kind, "fields", ()),
+            getattr(getattr(kind, "instance_class", None), "kept", ()),
+            _spelt_out(kind),
+        )
         if isinstance(kind, containers.BaseTuple)
         else str(kind)
         for kind in kinds

@@ -22,6 +22,7 @@ COUNTERS = np.dtype(
     [
         ("timesteps", "i8"),
         ("episodes", "i8"),
+        ("total_return", "f8"),
         ("returns", "f8", TAPE_LENGTH),
         ("lengths", "i8", TAPE_LENGTH),
         ("terminated", "u1", TAPE_LENGTH),
@@ -132,7 +133,12 @@ class AgentState:
         """
         rng, scratch = self.rng if rng is None else rng, np.empty(self.actions.size)
         actions = (0, 1) if unrolled and len(scratch) == 2 else scratch
-        named = (as_tuple(self.memory), as_tuple(self.episode_memory(n_envs))) if self.layout.memory else ()
+        declared = self.layout.memory
+        named = (
+            [as_tuple(each, declared) for each in (self.memory, self.episode_memory(n_envs))]
+            if declared
+            else ()
+        )
         return Learner(self.Q, self.V, self.settings, rng, scratch, self.deck, self.masked, actions, *named)
 
     def episode_memory(self, n_envs: int) -> Arrays:

@@ -172,6 +172,7 @@ def stepper(rules: Rules, has_features: bool = False) -> Stepper:
                 ended,
             )
             counters.episodes += 1
+            counters.total_return += total_reward
             cursor.action = NO_ACTION
             return True, NO_ACTION
         cursor.length, cursor.total_reward = length, total_reward

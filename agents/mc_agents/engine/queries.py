@@ -88,7 +88,7 @@ def _for_each_row(legal: Flags, rows: int) -> Flags:
 
 
 @inline
-def _swap_masks(agent: Learner, observation: int, legal: Flags) -> None:
+def swap_masks(agent: Learner, observation: int, legal: Flags) -> None:
     for action in range(len(legal)):
         cell = agent.Q[observation, action]
         cell.blocked, legal[action] = not legal[action], not cell.blocked
@@ -104,9 +104,9 @@ def _each_row(rules: Rules, question: Question, *_: bool) -> Callable[..., None]
                 for feature in range(features.shape[1]):
                     agent.episode.features[feature] = features[row, feature]
             if legal is not None:
-                _swap_masks(agent, observations[row], legal[row])
+                swap_masks(agent, observations[row], legal[row])
             answer(agent, observations[row], answers, row)
             if legal is not None:
-                _swap_masks(agent, observations[row], legal[row])
+                swap_masks(agent, observations[row], legal[row])
 
     return answer_each

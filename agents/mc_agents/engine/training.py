@@ -37,7 +37,7 @@ class Training:
         self._driver = driver = _choose_driver(state, algorithm, env, request)
         self.compiled = isinstance(driver, CompiledDriver)
         if request.reset_num_timesteps:
-            state.counters["timesteps"] = state.counters["episodes"] = 0
+            state.counters["timesteps"] = state.counters["episodes"] = state.counters["total_return"] = 0
         self._unit, self._start = request.unit, driver.counts()
         self.total = getattr(self._start, self._unit) + request.stages[-1]
         driver.budget = Counts(NO_LIMIT, NO_LIMIT)._replace(**{self._unit: self.total})

@@ -8,14 +8,22 @@ from collections.abc import Callable
 
 from gym_mc.jit import inline
 from mc_agents.rules.base import Learner
-from mc_agents.rules.memory import Array
+from mc_agents.rules.memory import PAIR_INDEXES, Array
 
 # `G` is a sum of discounted rewards, and `discount` is the weight of whatever comes after them.
 _SUM = [("G", "f8"), ("discount", "f8")]
 # For the `memory` of an agent that has the settings `n` and `gamma`.
 N_STEP_MEMORY = {
-    "window": Array("n", dtype=[("state", "u4"), ("action", "u4"), *_SUM], per_episode=True),
-    "lap": Array(dtype=[("length", "u4"), ("follows_another", "?"), *_SUM], per_episode=True),
+    "window": Array(
+        "n",
+        dtype=[("state", "u4"), ("action", "u4"), *_SUM],
+        per_episode=True,
+        cleared=False,
+        indexes=PAIR_INDEXES,
+    ),
+    "lap": Array(
+        dtype=[("length", "u4"), ("follows_another", "?"), *_SUM], per_episode=True, indexes={"length": "n"}
+    ),
 }
 
 Learn = Callable[[Learner, int, int, float], None]

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from gym_mc.jit import inline
 from mc_agents.rules.base import Learner
 from mc_agents.rules.estimates import Cell
-from mc_agents.rules.memory import Array
+from mc_agents.rules.memory import PAIR_INDEXES, Array
 
 MOST_TRACES = 1024
 # `scale` is how far traces have faded since they were last settled, and `errors` is Σ scale·δ since then.
@@ -24,8 +24,8 @@ _TRACE = [("state", "u4"), ("action", "u4"), ("weight", "f8"), ("collected", "f8
 _FADE = [("size", "i8"), ("scale", "f8"), ("errors", "f8"), ("clock", "i8")]
 # For the `memory` of an agent that has the settings `trace_decay` and `gamma`.
 TRACE_MEMORY = {
-    "traces": Array(MOST_TRACES, dtype=_TRACE, per_episode=True),
-    "fade": Array(dtype=_FADE, per_episode=True),
+    "traces": Array(MOST_TRACES, dtype=_TRACE, per_episode=True, cleared=False, indexes=PAIR_INDEXES),
+    "fade": Array(dtype=_FADE, per_episode=True, indexes={"size": MOST_TRACES + 1}),
     "trace_clock": Array(dtype="i8"),
 }
 # Settling at this scale costs the sums four of their sixteen digits.

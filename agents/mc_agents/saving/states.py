@@ -18,7 +18,7 @@ def capture(
     kind: type, parameters: dict[str, Any], tables: Arrays, state: AgentState, compiled: bool
 ) -> Snapshot:
     returns, lengths, _ = state.latest_episodes(_EPISODES_KEPT)
-    counters = {name: state.counters[name][0] for name in ("timesteps", "episodes")}
+    counters = {name: state.counters[name][0] for name in ("timesteps", "episodes", "total_return")}
     arrays = (
         tables
         | _fields_of(_tables(state))
@@ -52,6 +52,7 @@ def restore(state: AgentState, snapshot: Snapshot, moving_settings: Mapping[str,
         state.settings[name] = moving_settings[name].checked(name, snapshot.settings[name])
     counters, episodes = snapshot.counters, snapshot.counters["episodes"]
     state.counters["timesteps"], state.counters["episodes"] = counters["timesteps"], episodes
+    state.counters["total_return"] = counters.get("total_return", 0.0)
     for name in ("returns", "lengths"):
         state.counters[name][0, np.arange(episodes - len(counters[name]), episodes) % TAPE_LENGTH] = counters[
             name
@@ -124,8 +125,11 @@ def _check_ranges(state: AgentState) -> None:
             name.removeprefix("memory."): array for name, array in point.arrays.items() if name != "steps"
         }
     for name, array in named.items():
-        if (size := state.layout.memory[name].indexes) is not None:
-            ranges.append((array, -1, state.size_of(size)))
+        sizes = state.layout.memory[name].indexes
+        if isinstance(sizes, Mapping):
+            ranges += [(array[field], -1, state.size_of(size)) for field, size in sizes.items()]
+        elif sizes is not None:
+            ranges.append((array, -1, state.size_of(sizes)))
     if Q["blocked"].all(axis=1).any() or not all(
         np.all((low <= values) & (values < high)) for values, low, high in ranges
     ):
