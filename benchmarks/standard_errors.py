@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import TimeLimit
-from harness import Row
+from harness import Row, rates
 
 from gym_mc import FiniteMDPEnv, exact
 from mc_agents import (
@@ -114,8 +114,16 @@ def accuracy() -> Iterator[Row]:
         yield Row(name, agent.state_value(state), f"± {agent.state_value_error(state):.2g}", "exact", truth)
 
 
+def speed() -> Row:
+    env, policy = named("FrozenLake-v1")(0)
+    agents = [OffPolicyMCPrediction(policy, weighted=weighted, env=env) for weighted in (None, True)]
+    default, sampling = rates([partial(agent.learn, 500_000) for agent in agents], 500_000)
+    return Row("Lake, off-policy prediction", default, "steps/s", "weighted=True", sampling)
+
+
 def measure() -> Iterator[Row]:
     yield from accuracy()
+    yield speed()
     on, off = [MCPrediction], [OffPolicyMCPrediction]
     every_visit = [partial(MCPrediction, first_visit=False)]
     sampling = [partial(OffPolicyMCPrediction, weighted=weighted) for weighted in (True, False)]

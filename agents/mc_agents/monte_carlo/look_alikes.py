@@ -67,7 +67,7 @@ class LookAlikeAgent(Agent):
     def _mark_look_alikes(self, state: AgentState) -> None:
         single = getattr(self.env, "single", None) or getattr(self.env, "envs", [self.env])[0]
         core, V = getattr(single, "unwrapped", None), state.V
-        if getattr(core, "observation_space", None) != self.observation_space:
+        if core is None or getattr(core, "observation_space", None) != self.observation_space:
             return
         try:
             model = recognise(core).model

@@ -96,7 +96,7 @@ def variance(cell: Cell) -> float:
 def effective_sample_size(cells: NDArray[Any]) -> NDArray[np.float64]:
     """1 / Σ w²: how many equally weighted returns would be as precise."""
     weights = cells["sum_squared_weights"]
-    return np.divide(1, weights, out=np.zeros(weights.shape), where=weights > 0)
+    return np.asarray(np.divide(1, weights, out=np.zeros(weights.shape), where=weights > 0))
 
 
 def has_spread(cells: NDArray[Any]) -> NDArray[np.bool_]:
