@@ -119,13 +119,13 @@ def test_a_policy_that_never_ends_is_cut_and_marked(wrap):
 
 def test_a_bandit_is_scored_on_its_greedy_arm_and_its_regret():
     env = gym.make("KArmedBandit-v0", means=[0.0, 1.0, 0.25], sigma=0.0)
-    result = compare(env, [UCB1()], 3, seeds=1)
+    result = compare(env, {"UCB1": UCB1(c=1)}, 3, seeds=1)
     assert (result.scores["UCB1"][0, -1], result.regret["UCB1"][0, -1], result.optimum) == (1, 1.75, 1)
     assert "Regret" in str(result)
 
 
 def test_regret_is_left_out_where_pulls_go_uncounted():
-    result = compare(gym.make("KArmedBandit-v0", horizon=50), ["OnPolicyMC"], 100, 1, points=1)
+    result = compare(gym.make("KArmedBandit-v0", horizon=50), {"OnPolicyMC": OnPolicyMC(textbook=True)}, 100, 1)
     assert np.isnan(result.regret["OnPolicyMC"]).all()
 
 
@@ -139,7 +139,7 @@ def test_a_drifting_bandit_is_scored_on_its_arms_as_they_stand():
 
 def test_all_runs_face_the_same_randomly_drawn_arms():
     env = gym.make("KArmedBandit-v0", arm_seed=None, sigma=0.0)
-    assert (compare(env, ["UCB1"], 10, 3, points=1).scores["UCB1"] == env.unwrapped.means.max()).all()
+    assert (compare(env, ["UCB1"], 100, 3, points=1).scores["UCB1"] == env.unwrapped.means.max()).all()
 
 
 def test_seconds_leave_out_scoring():

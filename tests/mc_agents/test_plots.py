@@ -280,7 +280,7 @@ def test_an_unbounded_interval_ends_in_arrows_under_a_warning():
         (lambda: plots.learning_curves(OPTIMAL), TypeError, "experiments.compare"),
         (lambda: plots.regret_curves(UCB1()), TypeError, "experiments.testbed"),
         (lambda: plots.regret_curves({}), ValueError, "no results"),
-        (lambda: plots.bandit_curves([], "loss"), ValueError, "one of reward"),
+        (lambda: plots.bandit_curves([], "loss"), ValueError, "one of 'reward'"),
         (lambda: plots.off_policy_intervals(OPTIMAL), TypeError, "ope.evaluate"),
         (lambda: plots.curve([1, 2], [1, 2, 3]), ValueError, "one length"),
         (lambda: plots.curve([1], [1], ax=plots.new_figure()), TypeError, "Axes, not"),

@@ -55,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         if not isinstance(error, ValueError | TypeError | OSError | ImportError | GymnasiumError):
             raise
-        return _report(str(error), 1)
+        return _report(str(error).replace("gym_mc.tabulate(env)", "--tabulate"), 1)
 
 
 def _report(message: str, status: int) -> int:

@@ -21,7 +21,7 @@ def demo(
 
     from gym_mc import exact
     from gym_mc.checks import whole_number
-    from mc_agents import MCExploringStarts, OffPolicyMC, OnPolicyMC
+    from mc_agents.catalogue import MCExploringStarts, OffPolicyMC, OnPolicyMC
     from mc_agents.cli.chart import LEGEND, mistakes, strategy_chart
     from mc_agents.support.display import table
 

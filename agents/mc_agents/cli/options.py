@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -26,11 +27,18 @@ Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Fixes the result.")
 Gamma = Annotated[float, typer.Option(help="The discount of the returns reported.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
 ShowValues = Annotated[bool, typer.Option("--values", help="List every observation's action and values.")]
+Tabulate = Annotated[
+    bool, typer.Option("--tabulate", help="Work out a model first, for exact answers and compiled learning.")
+]
+UseActionMask = Annotated[
+    bool, typer.Option("--use-action-mask", help="Also obey a mask that is only advice, as Taxi's is.")
+]
 EvalEpisodes = Annotated[
-    int, typer.Option(min=2, metavar="N", help="Episodes to score a policy on, where there is no model.")
+    int | None,
+    typer.Option(min=2, metavar="N", help="Episodes to score a policy on, where there is no model."),
 ]
 EvalMaxSteps = Annotated[
-    int, typer.Option(min=1, metavar="N", help="Where scoring cuts an episode that might never end.")
+    int | None, typer.Option(min=1, metavar="N", help="Where scoring cuts an episode that might never end.")
 ]
 
 _CONSTANTS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
@@ -44,6 +52,9 @@ class LinearSchedule:
 
     start: float
     end: float
+
+    def __repr__(self) -> str:
+        return f"{self.start:g}..{self.end:g}"
 
     def __call__(self, progress_remaining: float) -> float:
         return self.start * progress_remaining + self.end * (1 - progress_remaining)
@@ -86,16 +97,17 @@ def group_by_agent(words: Iterable[str]) -> list[list[str]]:
     return groups
 
 
-def make_env(env_id: str, words: Iterable[str] | None) -> "Env":
-    """The environment with this id and these KEY=VALUE arguments."""
+def make_env(env_id: str, words: Iterable[str] | None, tabulate: bool = False) -> "Env":
+    """The environment with this id and these KEY=VALUE arguments: the same one in every command."""
     import gymnasium
 
-    import gym_mc  # noqa: F401  (registers the environments)
+    import gym_mc
+    from mc_agents.support.seeding import made_alike
 
     options = parse_options(words)
     try:
-        env = gymnasium.make(env_id, **options)
+        env = made_alike(partial(gymnasium.make, env_id, **options))
     except (LookupError, AssertionError, AttributeError) as error:  # how Gymnasium's own refuse a bad value
         raise ValueError(f"{env_id} cannot be made with {options}: {error!r}") from error
     check_switches(type(env.unwrapped), options)
-    return env
+    return gym_mc.tabulate(env, progress_bar=True) if tabulate else env

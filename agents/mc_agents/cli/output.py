@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from gym_mc.recognition import Env
-    from mc_agents import Agent
+    from mc_agents.agent import Agent
 
 _BAR_STAGES = 200
 
@@ -33,17 +33,27 @@ def show(*parts: "RenderableType") -> None:
 
 def show_json(result: dict[str, Any]) -> None:
     """Print strict JSON, with null for a number that is not finite."""
-    text = json.dumps(result)
+    text = json.dumps(result, default=_listed)
     typer.echo(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2))
 
 
+def _listed(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def learn_with_bar(
-    agent: "Agent", env: "Env", amount: int, unit: Literal["timesteps", "episodes"], label: str
+    agent: "Agent",
+    env: "Env",
+    amount: int,
+    unit: Literal["timesteps", "episodes"],
+    label: str,
+    **options: Any,
 ) -> float:
     """Learn under a progress bar. Returns the seconds taken, without those spent compiling."""
     from gym_mc.progress import progress
 
-    stages = agent.learn_in_stages(env, [amount * i // _BAR_STAGES for i in range(_BAR_STAGES + 1)], unit)
+    counts = [amount * stage // _BAR_STAGES for stage in range(_BAR_STAGES + 1)]
+    stages = agent.learn_in_stages(env, counts, unit, **options)
     with progress(label, amount) as advance_to:
         next(stages)  # a stage of nothing, in which the driver compiles
         start = time.perf_counter()

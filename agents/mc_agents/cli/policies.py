@@ -9,13 +9,12 @@ from typing import Any
 from gym_mc import exact
 from gym_mc.recognition import Env
 from gym_mc.spaces import Labels
-from mc_agents import Agent
+from mc_agents.agent import Agent
 from mc_agents.cli.options import parse_options
 from mc_agents.logs.log import NARROW_SPACES
-from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 
 
-def read_policy(value: Any, env: Env, gamma: float = 1.0) -> Any:
+def read_policy(value: Any, env: Env, gamma: float = 1.0, use_action_mask: bool = False) -> Any:
     """The policy meant by uniform, optimal, a saved agent's path, MODULE:NAME or a list of probabilities."""
     if isinstance(value, list | tuple):
         return value
@@ -23,7 +22,7 @@ def read_policy(value: Any, env: Env, gamma: float = 1.0) -> Any:
     if text == "uniform":
         return text
     if text == "optimal":
-        return exact.solve(env, gamma)
+        return exact.solve(env, gamma, use_action_mask=use_action_mask)
     if Path(text).is_file() or Path(f"{text}.zip").is_file():
         return _load_for(text, env)
     if re.fullmatch(r"[\w.]+:[\w.]+", text):
@@ -50,20 +49,28 @@ def _load_for(path: str, env: Env) -> Agent:
 
 def followed(policy: Any, stochastic: bool = False) -> Any:
     """What an agent stands for: its greedy policy, unless it explores or was handed one to evaluate."""
-    if isinstance(policy, PredictionAgent) or (stochastic and isinstance(policy, Agent)):
+    if isinstance(policy, Agent) and (stochastic or "policy" in policy.policies):
         return policy.action_probabilities
     return policy
 
 
+def given_gamma(policy: Any) -> float:
+    """The discount that an agent was asked to learn with. One that it chose itself is a means to 1."""
+    gamma = policy.parameters().get("gamma") if isinstance(policy, Agent) else None
+    return 1.0 if gamma is None else float(gamma)
+
+
 def agent_options(
-    words: Iterable[str] | None, env: Env, policies: Iterable[str] = ("behavior",)
+    words: Iterable[str] | None, env: Env, policies: Iterable[str], gamma: float | None, use_action_mask: bool
 ) -> dict[str, Any]:
     """An agent's KEY=VALUE words as its arguments, with those named in `policies` read as policies."""
     options = parse_options(words)
-    for name, advice in (("seed", "use --seed"), ("env", "give it as the first argument")):
-        if name in options:
-            raise ValueError(f"{name} is not an option of the agent here: {advice}.")
+    if "seed" in options:
+        raise ValueError("seed is not an option of the agent here: use --seed.")
+    if "env" in options:
+        raise ValueError("env is not an option of the agent here: give it as the first argument.")
+    gamma = next(each for each in (options.get("gamma"), gamma, 1.0) if each is not None)
     for name in policies:
         if options.get(name) is not None:
-            options[name] = followed(read_policy(options[name], env, options.get("gamma", 1.0)))
+            options[name] = followed(read_policy(options[name], env, gamma, use_action_mask))
     return options

@@ -2,13 +2,24 @@
 
 import math
 
-from mc_agents.cli.options import AsJson, EnvId, EnvOptions, Gamma, ShowValues, make_env
+from mc_agents.cli.options import (
+    AsJson,
+    EnvId,
+    EnvOptions,
+    Gamma,
+    ShowValues,
+    Tabulate,
+    UseActionMask,
+    make_env,
+)
 from mc_agents.cli.output import aside, show, show_json
 
 
 def solve(
     env_id: EnvId,
     env_options: EnvOptions = None,
+    tabulate: Tabulate = False,
+    use_action_mask: UseActionMask = False,
     gamma: Gamma = 1.0,
     values: ShowValues = False,
     as_json: AsJson = False,
@@ -22,8 +33,8 @@ def solve(
     from mc_agents.cli.values import show_values, value_rows
 
     with aside():
-        env = make_env(env_id, env_options)
-        solution = exact.solve(env, gamma)
+        env = make_env(env_id, env_options, tabulate)
+        solution = exact.solve(env, gamma, use_action_mask=use_action_mask)
     if as_json:
         returns = {"mean_return": solution.mean_return, "best_return": solution.best_return}
         show_json({"env": env_id, "gamma": gamma, **returns, "values": value_rows(solution)})

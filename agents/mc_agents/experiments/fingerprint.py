@@ -1,9 +1,6 @@
 """A hash of settings that is the same in every process, and changes when a user's function does."""
 
-import dis
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from pickle import PicklingError
@@ -11,6 +8,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from joblib.hashing import NumpyHasher
+
+from gym_mc.digest import named_by
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _OWN_PACKAGES = {"gym_mc", "mc_agents"}
@@ -41,6 +40,8 @@ class _Hasher(NumpyHasher):  # type: ignore[misc]
         if value is not tuple and isinstance(value, FunctionType | CodeType | ModuleType | type):
             # Given as state, a description may lead back to the value that it describes.
             return tuple, (), _description(value)
+        if value is sys.stdout or value is sys.stderr:
+            return tuple, ()
         for kind, attribute in _DECORATORS.items():
             if isinstance(value, kind):
                 return tuple, (), [getattr(value, attribute)]
@@ -54,10 +55,10 @@ def _description(value: Any) -> list[Any]:
     version = _library_version(module)
     parts = [module, getattr(value, "__qualname__", ""), version]
     if isinstance(value, FunctionType):
-        parts += [value.__code__, value.__defaults__, value.__kwdefaults__, list(_enclosed(value))]
-        if version is None:
-            parts.append({name: value.__globals__.get(name) for name in _global_names(value.__code__)})
-    elif version is None:
+        # A library's own function may have been made around the user's values, as SB3's schedules are.
+        named = named_by(value) if version is None or value.__closure__ else ()
+        parts += [value.__code__, value.__kwdefaults__, list(named)]
+    elif version is None and isinstance(value, type):
         members = vars(value).items()
         parts.append(getattr(value, "__bases__", ()))
         parts.append({name: member for name, member in members if _is_authored(name, member)})
@@ -75,18 +76,5 @@ def _library_version(module: str) -> str | None:
 
 
 def _is_authored(name: str, member: Any) -> bool:
-    """Whether a member of a class or module is more than Python's own bookkeeping."""
+    """Whether a member of a class is more than Python's own bookkeeping."""
     return isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
-
-
-def _enclosed(function: FunctionType) -> Iterator[Any]:
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # the variable has no value yet
-            yield cell.cell_contents
-
-
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _global_names(constant)

@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_mc.recognition import Env
+from gym_mc.spaces import Labels
+from mc_agents.experiments.learners import Progress
 
 try:
-    import stable_baselines3
     import torch
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.logger import Logger
@@ -19,8 +20,9 @@ except ImportError as error:
 
 
 def make_model(algorithm: Any, /, *, env: Env, seed: int, **options: Any) -> Any:
-    """A model of this class or name, with a small network on the CPU unless `options` say otherwise."""
-    algorithm = getattr(stable_baselines3, algorithm) if isinstance(algorithm, str) else algorithm
+    """A model of this class, with a small network on the CPU unless `options` say otherwise."""
+    if isinstance(env.observation_space, Labels) or isinstance(env.action_space, Labels):
+        raise ValueError(f"{algorithm.__name__} takes no labels. Give FiniteMDPEnv numbered=True.")
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
     try:
         return algorithm(env=env, seed=seed, **{"policy": policy, "device": "cpu"} | options)
@@ -28,13 +30,13 @@ def make_model(algorithm: Any, /, *, env: Env, seed: int, **options: Any) -> Any
         raise ValueError(f"{algorithm.__name__} cannot learn here: {error}") from error
 
 
-def learn(model: Any, timesteps: Sequence[int], record: Callable[[Any], None], n_arms: int) -> None:
+def learn(model: Any, timesteps: Sequence[int], record: Callable[[Progress], None], n_arms: int) -> None:
     """Learn in one call, so that schedules span the budget.
 
     Args:
         model: What learns.
         timesteps: Where to call `record`. The last is the budget.
-        record: Given the pulls of each arm so far, while the model knows nothing of any later step.
+        record: Given the progress so far, while the model knows nothing of any later step.
         n_arms: How many arms to count the pulls of, or 0.
     """
     if not (model.verbose or model.tensorboard_log or model._custom_logger):
@@ -45,14 +47,21 @@ def learn(model: Any, timesteps: Sequence[int], record: Callable[[Any], None], n
 class _Curve(BaseCallback):
     """Records a point at the first step past it: after every update within it, and before any beyond."""
 
-    def __init__(self, timesteps: Sequence[int], record: Callable[[Any], None], n_arms: int) -> None:
+    def __init__(self, timesteps: Sequence[int], record: Callable[[Progress], None], n_arms: int) -> None:
         super().__init__()
         self._due, self._record, self._pulls = list(timesteps), record, np.zeros(n_arms)
+        self._episodes, self._total_return, self._running_returns = 0, 0.0, np.zeros(1)
 
     def _on_step(self) -> bool:
         self._record_before(self.num_timesteps)
         if len(self._pulls):
             np.add.at(self._pulls, self.locals["actions"], 1)
+        normalizer, dones = self.model.get_vec_normalize_env(), self.locals["dones"]
+        rewards = normalizer.get_original_reward() if normalizer else self.locals["rewards"]
+        returns = self._running_returns + rewards
+        self._episodes += int(dones.sum())
+        self._total_return += float(returns[dones].sum())
+        self._running_returns = np.where(dones, 0.0, returns)
         # Stopping here keeps PPO from finishing a rollout that overruns the budget.
         return bool(self._due)
 
@@ -61,8 +70,7 @@ class _Curve(BaseCallback):
 
     def _record_before(self, timestep: float) -> None:
         while self._due and self._due[0] < timestep:
-            del self._due[0]
-            self._record(self._pulls)
+            self._record(Progress(self._due.pop(0), self._episodes, self._total_return, self._pulls))
 
 
 @contextmanager

@@ -1,113 +1,168 @@
 """A policy's mean return: exact where there is a model, and sampled elsewhere."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
-from gym_mc import KArmedBanditEnv, exact
-from gym_mc.checks import checked_gamma, whole_number
-from gym_mc.policies import policy_table
-from gym_mc.recognition import Env, recognise, time_limit
-from gym_mc.spaces import table_indexers
+from gym_mc import exact, rollouts
+from gym_mc.checks import DEFAULT_MAX_EPISODE_STEPS, checked_gamma, whole_number
+from gym_mc.recognition import Env, time_limit
+from gym_mc.spaces import Floats
+from mc_agents.experiments.environments import bandit_of, recognised, with_action_masks
+from mc_agents.support.seeding import made_alike, seeded_globals
+
+# The episodes to play by default, stepped and compiled: for a point of a curve, and for a score by itself.
+QUICK, THOROUGH = (100, 100_000), (1000, 10_000_000)
+
+_BATCHES = 100
+# Each episode that reaches the default cut takes long, so sampling ends after this many.
+_MOST_CUT = 2
 
 
 class Score(NamedTuple):
-    """A mean return and its standard error. `cut` says that episodes which had not ended were cut short."""
+    """A policy's mean return.
+
+    Attributes:
+        mean_return: The mean of the discounted returns.
+        standard_error: Its standard error, which is 0 if it is exact.
+        method: Whether it comes from a model or from playing.
+        cut: Whether episodes that had not ended were cut short.
+        episodes: How many were played.
+    """
 
     mean_return: float
     standard_error: float
     method: Literal["exact", "sampled"]
     cut: bool
+    episodes: int = 0
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval."""
+        margin = student_margin(self.standard_error, min(self.episodes, _BATCHES)) if self.episodes else 0
+        return self.mean_return - float(margin), self.mean_return + float(margin)
+
+
+def score(
+    env: Env | str,
+    policy: Any,
+    episodes: int | None = None,
+    *,
+    gamma: float = 1.0,
+    seed: int = 0,
+    max_episode_steps: int | None = None,
+    use_action_mask: bool = False,
+) -> Score:
+    """A policy's mean return in any environment: exact if it has a model, and otherwise from playing.
+
+    Args:
+        env: An environment or its id.
+        policy: Anything that `exact.evaluate` takes. An agent acts greedily.
+        episodes: How many to play. By default 1,000, or ten million where play is compiled, as on a shoe.
+        gamma: The discount.
+        seed: Fixes the episodes played.
+        max_episode_steps: Where to cut an episode that might never end, if `env` has no time limit.
+        use_action_mask: Also obey a mask that is only advice, as Taxi's is.
+    """
+    env = made_alike(partial(gym.make, env)) if isinstance(env, str) else env
+    return Scorer(gamma, episodes, max_episode_steps, use_action_mask, THOROUGH).score(env, policy, seed)
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """How to score policies.
-
-    Args:
-        gamma: The discount.
-        episodes: How many to play where there is no model.
-        max_episode_steps: Where to cut an episode that might never end, if there is no time limit.
-    """
+    """How to score policies. See `score`."""
 
     gamma: float = 1.0
-    episodes: int = 100
-    max_episode_steps: int = 1000
+    episodes: int | None = None
+    max_episode_steps: int | None = None
+    use_action_mask: bool = False
+    default_episodes: tuple[int, int] = QUICK
 
     def __post_init__(self) -> None:
         checked_gamma(self.gamma)
-        whole_number("The number of episodes to score on", self.episodes, low=2)
-        whole_number("The longest episode to score on", self.max_episode_steps, low=1)
+        if self.episodes is not None:
+            whole_number("The number of episodes to score on", self.episodes, low=2)
+        if self.max_episode_steps is not None:
+            whole_number("The longest episode to score on", self.max_episode_steps, low=1)
+
+    @property
+    def cut_at(self) -> int:
+        """The longest episode, where there is no time limit."""
+        return int(self.max_episode_steps or DEFAULT_MAX_EPISODE_STEPS)
 
     def score(self, env: Env, policy: Any, seed: int = 0) -> Score:
-        """Score any policy that `exact.evaluate` takes. `env` is stepped only if it has no model."""
-        if drifts(env):
+        """`env` is left alone if it is recognised. A drifting bandit is scored on its arms as they stand."""
+        if (bandit := bandit_of(env)) and bandit.drift:
             env = deepcopy(env)
             env.unwrapped.drift = 0.0  # type: ignore[attr-defined]
-        try:
-            return Score(exact.evaluate(env, policy, self.gamma).mean_return, 0.0, "exact", False)
-        except exact.NeverEnds:
-            limited = TimeLimit(env, int(self.max_episode_steps))
-            return Score(exact.evaluate(limited, policy, self.gamma).mean_return, 0.0, "exact", True)
-        except exact.UnknownEnvironment:
-            return self._sample(env, _acting(policy, env, seed), seed)
+        with suppress(exact.UnknownEnvironment):
+            try:
+                return Score(self.evaluate(env, policy).mean_return, 0.0, "exact", False)
+            except exact.NeverEnds:
+                return Score(
+                    self.evaluate(TimeLimit(env, self.cut_at), policy).mean_return, 0.0, "exact", True
+                )
+        # Learning resets with the plain seed, and should not be scored on the episodes that it saw.
+        seed = int(np.random.SeedSequence(whole_number("seed", seed)).generate_state(1)[0])
+        with seeded_globals(seed):
+            return self._sample(env, policy, seed)
+
+    def evaluate(self, env: Env, policy: Any) -> exact.Solution:
+        """The policy's exact values."""
+        return exact.evaluate(env, policy, self.gamma, use_action_mask=self.use_action_mask)
+
+    def solve(self, env: Env) -> exact.Solution:
+        """The optimal policy."""
+        return exact.solve(env, self.gamma, use_action_mask=self.use_action_mask)
 
     def optimum(self, env: Env) -> float | None:
         """The best score that a policy can have, if that is known."""
         with suppress(exact.UnknownEnvironment, exact.NeverEnds):
-            return exact.solve(env, self.gamma).best_return
+            return self.solve(env).best_return
         return None
 
-    def _sample(self, env: Env, act: Callable[[Any], Any], seed: int) -> Score:
-        returns, cut = np.zeros(int(self.episodes)), False
-        horizon = env.unwrapped.horizon if isinstance(env.unwrapped, KArmedBanditEnv) else None
-        limit = time_limit(env) or horizon or int(self.max_episode_steps)
-        # Learning resets with the plain seed, and should not be scored on the episodes that it saw.
-        env_seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
-        for episode in range(len(returns)):
-            observation, _ = env.reset(seed=None if episode else env_seed)
-            for step in range(limit):
-                observation, reward, terminated, truncated, _ = env.step(act(observation))
-                returns[episode] += self.gamma**step * float(reward)
-                if terminated or truncated:
-                    break
-            else:
-                cut = True
-        error = float(returns.std(ddof=1)) / math.sqrt(len(returns))
-        return Score(float(returns.mean()), error, "sampled", cut)
+    def _sample(self, env: Env, policy: Any, seed: int) -> Score:
+        limit, recognised_env = time_limit(env), recognised(env)
+        if recognised_env:
+            env = deepcopy(recognised_env.env)  # without its recorders, and with a shoe of its own
+            env = TimeLimit(env, limit) if limit else env
+        elif self.use_action_mask:
+            env = with_action_masks(env)
+        wanted = int(self.episodes or self.default_episodes[recognised_env is not None])
+        cut_at = None if limit else self.max_episode_steps
+        # Rounds dealt from one shoe depend on each other, but the means of long batches hardly do.
+        edges = np.linspace(0, wanted, min(wanted, _BATCHES) + 1).round().astype(int)
+        sums, played, cut = np.zeros(len(edges) - 1), 0, 0
+        for ended, _ in rollouts.play(
+            env, policy, wanted, gamma=self.gamma, seed=seed, max_episode_steps=cut_at
+        ):
+            totals = np.append(0.0, ended.returns.cumsum())
+            sums += np.diff(totals[(edges - played).clip(0, len(ended.returns))])
+            played, cut = played + len(ended.returns), cut + int(ended.cut.sum())
+            if cut >= _MOST_CUT and cut_at is None:
+                break
+        sizes = np.diff(edges.clip(max=played))
+        sums, sizes, mean = sums[sizes > 0], sizes[sizes > 0], float(sums.sum()) / played
+        error = float(standard_error(sums - mean * sizes) / sizes.mean())
+        return Score(mean, error, "sampled", cut > 0, played)
 
 
-def has_model(env: Env) -> bool:
-    """Whether `Scorer` can score policies without stepping this environment."""
-    with suppress(exact.UnknownEnvironment):
-        recognise(env, through_recorders=True)
-        return True
-    return False
+def standard_error(samples: Floats) -> Any:
+    """That of the mean over the first axis. One sample gives NaN."""
+    if len(samples) < 2:
+        return np.full(samples.shape[1:], np.nan)
+    return samples.std(axis=0, ddof=1) / math.sqrt(len(samples))
 
 
-def drifts(env: Env) -> bool:
-    """Whether this is a bandit whose arms move. It is scored on the arms as they stand."""
-    return isinstance(env.unwrapped, KArmedBanditEnv) and env.unwrapped.drift > 0
+def student_margin(error: Any, samples: int, confidence: float = 0.95) -> Any:
+    """Half the width of the Student t interval."""
+    from scipy.special import stdtrit
 
-
-def _acting(policy: Any, env: Env, seed: int) -> Callable[[Any], Any]:
-    if hasattr(policy, "predict"):
-        # [()] turns a 0-d array into a scalar, which environments can use as a key.
-        return lambda observation: np.asarray(policy.predict(observation, deterministic=True)[0])[()]
-    observations, actions = table_indexers(env.observation_space, env.action_space)
-    rng = np.random.default_rng(seed)
-
-    @cache
-    def probabilities(state: int) -> Any:
-        return policy_table(policy, observations, actions, np.array([state]))[0]
-
-    return lambda seen: actions.element(
-        int(rng.choice(actions.size, p=probabilities(observations.index(seen))))
-    )
+    return stdtrit(samples - 1, (1 + confidence) / 2) * error

@@ -8,7 +8,8 @@ import numpy as np
 from joblib import effective_n_jobs
 from matplotlib.figure import Figure
 
-from mc_agents import UCB1, EpsilonGreedy, GradientBandit, plots
+from mc_agents import plots
+from mc_agents.catalogue import UCB1, EpsilonGreedy, GradientBandit
 from mc_agents.experiments import TestbedResult, lai_robbins_rate, testbed, ucb1_bound
 
 BERNOULLI_ARMS = (0.9, 0.8, 0.7, 0.6, 0.5)

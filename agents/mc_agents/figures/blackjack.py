@@ -5,7 +5,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from gym_mc import exact
-from mc_agents import Agent, MCExploringStarts, MCPrediction, OffPolicyMC, OnPolicyMC, plots
+from mc_agents import plots
+from mc_agents.catalogue import Agent, MCExploringStarts, MCPrediction, OffPolicyMC, OnPolicyMC
 
 BLACKJACK = "BlackjackInfinite-v0"
 

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from gym_mc import FiniteMDPEnv, exact
-from mc_agents import OffPolicyMCPrediction, plots
+from mc_agents import plots
+from mc_agents.catalogue import OffPolicyMCPrediction
 from mc_agents.figures.blackjack import BLACKJACK, stick_on_20
 
 SOFT_13_AGAINST_2 = (13, 2, 1)

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from mc_agents import SARSA, MCExploringStarts, OnPolicyMC, QLearning, plots
+from mc_agents import plots
+from mc_agents.catalogue import SARSA, MCExploringStarts, OnPolicyMC, QLearning
 from mc_agents.experiments import compare
 from mc_agents.figures.blackjack import BLACKJACK
 

@@ -1,1 +1,1 @@
-"""Plumbing that every layer may use: files, arguments, tables of text and the progress bar."""
+"""Plumbing that every layer may use: files, arguments, seeds and tables of text."""

@@ -8,10 +8,10 @@ from typing import Any
 def check_arguments(kind: type, options: Mapping[str, Any]) -> None:
     """Refuse a name that the class does not take, listing those that it does, and check the switches."""
     parameters = inspect.signature(kind).parameters
-    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-        for name in sorted(options.keys() - parameters.keys()):
-            known = sorted(each for each in parameters if each not in ("env", "seed") and each[0] != "_")
-            raise TypeError(f"{kind.__name__} has no option {name!r}. Choose from {', '.join(known)}.")
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    if not takes_any and (unknown := options.keys() - parameters.keys()):
+        known = sorted(each for each in parameters if each not in ("env", "seed") and each[0] != "_")
+        raise TypeError(f"{kind.__name__} has no option {min(unknown)!r}. Choose from {', '.join(known)}.")
     check_switches(kind, options)
 
 
