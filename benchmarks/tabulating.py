@@ -90,27 +90,22 @@ def step_seconds(env: gym.Env[Any, Any], steps: int = 20_000) -> float:
 
 
 def cost(name: str, env: gym.Env[Any, Any]) -> Row:
-    """The calls that are needed are one for each state, action and branch. Surveys and checks are overhead."""
-    needed, list_outcomes = {}, Script.outcomes
+    """One call is needed for each state, action and branch. Surveys and checks count as overhead."""
+    needed, list_outcomes = 0, Script.outcomes
 
-    def counting(script: Script, run: Any, method: str) -> Any:
-        outcomes = list_outcomes(
-            script, lambda: needed.update(calls=needed.get("calls", 0) + 1) or run(), method
-        )
-        return outcomes
+    def counting(script: Script, run: Callable[[], Any], method: str) -> Any:
+        def counted() -> Any:
+            nonlocal needed
+            needed += 1
+            return run()
+
+        return list_outcomes(script, counted, method)
 
     step = step_seconds(env)
     with patch.object(Script, "outcomes", counting):
         taken = seconds(lambda: tabulate(env))
     step = min(step, step_seconds(env))
-    return Row(
-        f"tabulate: {name}",
-        taken,
-        "s",
-        f"its {needed['calls']:,} steps",
-        needed["calls"] * step,
-        "2x at most",
-    )
+    return Row(f"tabulate: {name}", taken, "s", f"its {needed:,} steps", needed * step, "2x at most")
 
 
 def arrays(name: str, n_states: int, outcomes: int, is_dense: bool) -> Row:

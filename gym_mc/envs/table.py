@@ -42,7 +42,7 @@ class TableEnv(WorldEnv):
         self._observations, self._actions = indexer_for(observation_space), indexer_for(action_space)
         if model.observation.max() >= self._observations.size or model.n_actions != self._actions.size:
             raise ValueError(f"The model does not fit {observation_space} and {action_space}.")
-        if truncates is not None and (truncates.shape, truncates.dtype) != ((model.n_states,), bool):
+        if truncates is not None and (truncates.shape != (model.n_states,) or truncates.dtype != bool):
             raise ValueError("truncates must have a flag for each state.")
         self._actions_are_indices = isinstance(action_space, spaces.Discrete) and not action_space.start
         self._observations_are_indices = (

@@ -116,7 +116,8 @@ class Script:
         """The probability of each result of `run`, which is the environment's method of this name."""
         if name in self._has_loops:
             return self._outcomes_with_loops(run, name)
-        self.path = path = []
+        path: list[Any] = []
+        self.path = path
         found: dict[Result, float] = {}
         runs = 0
         try:
@@ -147,7 +148,8 @@ class Script:
         A retry has the outcomes of the draw that it repeats. So it is not followed, and the other outcomes
         of that draw share its probability.
         """
-        self.path = path = []
+        path: list[Any] = []
+        self.path = path
         results: list[Any] = []
         weights: list[float] = []
         rng, runs = Random(0), 0
@@ -182,7 +184,7 @@ class Script:
         found: dict[Result, float] = {}
         for result, weight in zip(results, weights, strict=True):
             if weight:
-                found[result] = found.get(result, 0.0) + weight  # type: ignore[index, arg-type]
+                found[result] = found.get(result, 0.0) + weight
         if sum(found.values()) < 1 - 1000 * TAIL:
             raise CannotTabulate(f"The draws of one {name} cannot be listed: they may go on for ever.")
         return found

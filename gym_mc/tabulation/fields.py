@@ -131,7 +131,7 @@ class Field:
         if was_compared and had != sign:
             self.count_up_to(None)
 
-    def compare(self, counter: "Counter", compare: Callable[[Any, Any], bool], other: float) -> Any:
+    def compare(self, counter: "Counter", compare: Callable[[Any, Any], bool], other: Any) -> Any:
         """The result of a comparison, which must be the same for all the counts that `counter` stands for."""
         now = compare(counter.scale * counter.base + counter.offset, other)
         if not math.isfinite(other):
@@ -248,7 +248,7 @@ class Unread:
     __int__ = __float__ = __len__ = __iter__ = __reversed__ = __contains__ = __bool__ = _converted
     __array_function__ = _converted
     __format__ = __str__ = _converted
-    __class__ = property(_converted)  # type: ignore[assignment]
+    __class__ = property(_converted)
     __lt__ = __le__ = __gt__ = __ge__ = __hash__ = __index__ = __delitem__ = __rmod__ = __invert__ = needed
     __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __divmod__ = __rdivmod__ = needed
     __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __matmul__ = __rmatmul__ = __pos__ = needed
@@ -296,7 +296,7 @@ class Counter(Unread):
     def __sub__(self, other: Any) -> Unread:  # type: ignore[override]
         return self + -other if type(other) is int else self._derived(other)
 
-    def __rsub__(self, other: Any) -> Unread:  # type: ignore[override]
+    def __rsub__(self, other: Any) -> Any:  # type: ignore[override]
         return Counter(self.fields, self.base, -self.offset, -self.scale) + other
 
     def __mod__(self, other: Any) -> Any:  # type: ignore[override]
@@ -322,4 +322,4 @@ class Counter(Unread):
     __hash__ = Unread.needed
 
 
-UNREAD = (Unread, Counter)
+UNREAD: tuple[Any, ...] = (Unread, Counter)

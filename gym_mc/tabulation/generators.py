@@ -17,7 +17,7 @@ Options = tuple[Sequence[Any], Sequence[float]]
 _MERGEABLE = frozenset((int, float, str, bool))
 
 
-def _among(values: Sequence[Any], weights: Any = None) -> Options:
+def _among(values: Any, weights: Any = None) -> Options:
     """The values that can be drawn, with equal ones joined, as the four tens of a suit are."""
     if weights is None:
         weights = [1.0] * len(values)
@@ -150,7 +150,7 @@ class _ScriptedNumPy(_Scripted):
         choose = self._script.choose
         if size is None and p is None and type(a) is list and a and type(a[0]) in _MERGEABLE:
             return choose(_elements, *a)
-        items = a if type(a) is int else np.asarray(a)
+        items: Any = a if type(a) is int else np.asarray(a)
         is_count = type(a) is int or not items.ndim
         n = int(items) if is_count else items.shape[axis]
         if size is None or replace:

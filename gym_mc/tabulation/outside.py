@@ -134,7 +134,7 @@ class Outside:
     def restore(self, variable: Variable) -> None:
         original, before = self._values[variable], Thawer().thaw(self._before[variable])
         if isinstance(original, list | np.ndarray):
-            original[... if isinstance(original, np.ndarray) else slice(None)] = before  # type: ignore[call-overload]
+            original[:] = before
         elif isinstance(original, dict | set):
             original.clear()
             original.update(before)
@@ -144,7 +144,7 @@ class Outside:
         with suppress(CannotTabulate, LookupError, AttributeError):
             value = variable.get()
             # The attributes of an object are variables of their own, and generators are meant to change.
-            if not (is_record(type(value)) or callable(value) or isinstance(value, GENERATORS)):
+            if not (is_record(value) or callable(value) or isinstance(value, GENERATORS)):
                 return Freezer(self._shared, lambda *_: None).whole(value)
         return None
 
@@ -194,7 +194,7 @@ class Outside:
         elif isinstance(value, list | tuple | dict):
             for item in list(value.values() if isinstance(value, dict) else value)[:_MAX_ITEMS]:
                 self._search(item, name)
-        elif is_record(type(value)):
+        elif is_record(value):
             self._search(type(value))
             for member, item in list(vars(value).items()):
                 is_ours = not _is_library(type(value).__module__)

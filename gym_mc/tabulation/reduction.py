@@ -63,7 +63,7 @@ def merged(model: Model, truncates: Flags, group: Indices) -> tuple[Model, Flags
     columns = model.offsets, model.probability, place[model.next_state], model.reward, model.terminated
     outcomes = gathered(rows, columns, np.zeros(len(kept), bool))
     legal = None if model.legal is None else model.legal[kept]
-    initial = np.bincount(place, model.initial)
+    initial: Any = np.bincount(place, model.initial)
     return Model(model.n_actions, model.observation[kept], initial, *outcomes, legal=legal), truncates[kept]  # type: ignore[misc]
 
 
@@ -99,7 +99,7 @@ def averaged(model: Model, truncates: Flags) -> tuple[Model, Flags]:
             work += sum(map(len, seen.values()))
         if len(beliefs) > model.n_states or work > 4 * len(model.reward) + 100_000:
             return model, truncates
-    initial = np.bincount([state for _, state in first], [share for share, _ in first], len(beliefs))
+    initial: Any = np.bincount([state for _, state in first], [share for share, _ in first], len(beliefs))
     member = [belief[0][0] for belief in beliefs]
     legal = None if model.legal is None else model.legal[member]
     smaller = Model(model.n_actions, model.observation[member], initial, *outcome_arrays(pairs), legal=legal)

@@ -117,7 +117,7 @@ class Replayer:
             (slot, vars(each))
             for slot, objects in within.items()
             for each in objects
-            if is_record(type(each)) and not isinstance(each, gym.Space)
+            if is_record(each) and not isinstance(each, gym.Space)
         ]
         self._constants = [*layers, *(attributes for _, attributes in self._records)]
         self._constants_before = [dict(attributes) for attributes in self._constants]
@@ -137,6 +137,8 @@ class Replayer:
         endings_seen: set[Any] = set()
 
         def call() -> Any:
+            reward: Any
+            truncated: Any
             if action is None:
                 observation, info = env.reset()
                 reward, terminated, truncated = 0.0, False, False
@@ -323,4 +325,4 @@ def _mask(mask: Any) -> bytes:
 
 
 def _can_be_watched(value: Any) -> bool:
-    return is_guarded(value) or type(value) is np.ndarray or is_record(type(value))
+    return is_guarded(value) or type(value) is np.ndarray or is_record(value)

@@ -111,7 +111,7 @@ class Sandbox:
                 within[slot] = thawer.made[first:]
         for slot, objects in within.items():
             for made in filter(is_guarded, objects):
-                made.on_change = partial(on_change, slot)  # type: ignore[arg-type]
+                made.on_change = on_change and partial(on_change, slot)
         for made in thawer.made:
             if isinstance(made, gym.Space):
                 made._np_random = generators[0]

@@ -41,7 +41,9 @@ def save_env(env: gym.Env[Any, Any], path: str | PathLike[str]) -> None:
         "time_limit": sandbox.time_limit,
         "spaces": [describe_space(space) for space in (table.observation_space, table.action_space)],
     }
-    arrays = {"truncates": table.truncates} | {name: getattr(table.model, name) for name in _ARRAYS}
+    arrays: dict[str, Any] = {"truncates": table.truncates} | {
+        name: getattr(table.model, name) for name in _ARRAYS
+    }
     arrays["header"] = np.frombuffer(json.dumps(header, default=_plain).encode(), np.uint8)
     with replacing(_with_suffix(path)) as file:
         np.savez_compressed(file, **{name: array for name, array in arrays.items() if array is not None})
@@ -57,9 +59,8 @@ def load_env(path: str | PathLike[str]) -> gym.Env[Any, Any]:
             if header["format"] != _FORMAT:
                 raise ValueError(f"its format is {header['format']!r}, and this version reads {_FORMAT}")
             truncates, limit = arrays.pop("truncates", None), header["time_limit"]
-            table = TableEnv(
-                Model(header["n_actions"], **arrays), *map(build_space, header["spaces"]), truncates
-            )  # type: ignore[arg-type, call-arg]
+            observation_space, action_space = map(build_space, header["spaces"])
+            table = TableEnv(Model(header["n_actions"], **arrays), observation_space, action_space, truncates)
             return with_limit(table, limit and whole_number("Its time limit", limit))
         except (ValueError, TypeError, LookupError, AttributeError, EOFError, BadZipFile, ZlibError) as error:
             raise ValueError(f"{path} is not an environment that save_env wrote: {error}") from None

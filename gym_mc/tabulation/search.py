@@ -135,8 +135,8 @@ class Search:
                         raise
                     rows.append({})
                 if not self._first_row and not action:  # a first action can be enough to tell
-                    following = {state for state, _ in rows[0] if not replayer.states[state].end}
-                    self._limit_work(following, (replayer.knowledge.calls - calls) * self._n_actions)
+                    reached = {state for state, _ in rows[0] if not replayer.states[state].end}
+                    self._limit_work(reached, (replayer.knowledge.calls - calls) * self._n_actions)
             self._first_row[state.snapshot] = len(self._offsets) - 1
             for outcomes in rows:
                 for (following, reward), probability in outcomes.items():
@@ -164,11 +164,12 @@ class Search:
         self._limit_work(order, calls_each)
 
     def _limit_work(self, states: Collection[int], calls_each: int) -> None:
-        if calls_each * len(states) > CALLS_PER_STATE * max(self._max_states, 1_000_000):
+        most = CALLS_PER_STATE * max(self._max_states, 1_000_000)
+        if calls_each * len(states) > most:
             self._growth.refuse(
                 states,
-                f"The {len(states):,} states found so far need about {calls_each:,} calls of step each, to "
-                f"list the outcomes of their draws. In all that is over {CALLS_PER_STATE} times max_states.",
+                f"The {len(states):,} states found so far need about {calls_each:,} calls of step each, "
+                f"one for each action and each way that its draws can fall. The limit is {most:,} in all.",
             )
 
     def _next_way_to_start(self, starts: dict[Snapshot, Any], order: dict[int, bool]) -> Snapshot | None:

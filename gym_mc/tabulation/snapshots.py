@@ -109,7 +109,7 @@ class Thawer:
         return value
 
     def immutable(self, kind: type, items: tuple[Any, ...]) -> Any:
-        return kind.__mro__[-2].__new__(kind, [self.thaw(item) for item in items])  # type: ignore[call-overload]
+        return kind.__mro__[-2].__new__(kind, [self.thaw(item) for item in items])
 
     def flat(self, kind: Any, items: Any) -> Any:
         self.made.append(made := self.maker(kind)(items))
@@ -126,12 +126,13 @@ class Thawer:
         return made
 
     def record(self, names: tuple[str, ...], values: tuple[Any, ...], kind: type) -> Any:
-        self.made.append(made := object.__new__(kind))
+        made: Any = object.__new__(kind)
+        self.made.append(made)
         vars(made).update(zip(names, [self.thaw(value) for value in values], strict=True))
         return made
 
     def array(self, data: bytes, dtype: Any, shape: tuple[int, ...], writeable: bool) -> Any:
-        made = np.ndarray(shape, dtype, data)
+        made: Any = np.ndarray(shape, dtype, data)
         self.made.append(made := made.copy() if writeable else made)
         return made
 
@@ -254,7 +255,7 @@ class Freezer:
             return bool(value)
         if kind is Uniform:
             raise CannotTabulate(f"{name_of(field)} holds a uniform random number, which is continuous.")
-        if is_record(kind):
+        if _is_record_class(kind):
             self._number(value)
             return Thawer.record, tuple(vars(value)), self._values(vars(value), field, True), kind
         if isinstance(value, GENERATORS):
@@ -352,9 +353,14 @@ def _is_handle(kind: type) -> bool:
     return kind is _Sink or issubclass(kind, _UNCHANGING) or kind.__module__.partition(".")[0] in _HANDLES
 
 
+def is_record(value: Any) -> bool:
+    """Whether an object is nothing but its `__dict__`."""
+    kind: Any = type(value)
+    return _is_record_class(kind)
+
+
 @cache
-def is_record(kind: type) -> bool:
-    """Whether an instance is nothing but its `__dict__`."""
+def _is_record_class(kind: type) -> bool:
     has_slots = any(vars(base).get("__slots__") for base in kind.__mro__)
     if has_slots or _is_handle(kind) or issubclass(kind, io.IOBase):
         return False

@@ -57,7 +57,7 @@ def _unordered(frozen: Any) -> Any:
     return frozenset(collections.Counter(items_of(frozen) or ()).items())
 
 
-_OF_COLLECTIONS = [
+_OF_COLLECTIONS: list[Summary] = [
     *(partial(_last, count) for count in range(1, 5)),
     *(partial(_size_up_to, count) for count in (*range(1, 13), 16, 24, 32, 64)),
     size_of,
@@ -246,7 +246,7 @@ class Summaries:
         if any(items_of(value) is None for pair in conflicts for value in pair):
             return
         special = {min(pair, key=size_of) for pair in conflicts}
-        few = [partial(_if_among, special)] if len(special) <= _MAX_SPECIAL_VALUES else []
+        few: list[Summary] = [partial(_if_among, special)] if len(special) <= _MAX_SPECIAL_VALUES else []
         for summary in (*few, *_OF_COLLECTIONS):
             if all(summary(ours) != summary(theirs) for ours, theirs in conflicts):
                 yield summary

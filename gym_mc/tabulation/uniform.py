@@ -113,8 +113,8 @@ class Uniform:
     def refuse(self, *_: Any) -> NoReturn:
         self._script.interrupt(
             ContinuousDraw(
-                f"A uniform number is used as a continuous one in {calling_line()}. It may be scaled, shifted, "
-                "compared with numbers or made whole, but not kept, paid or observed."
+                f"A uniform number is used as a continuous one in {calling_line()}. It may be scaled, "
+                "shifted, compared with numbers or made whole, but not kept, paid or observed."
             )
         )
 

@@ -62,7 +62,7 @@ def _keyed(entries: Any, name: str) -> Mapping[Any, Any]:
 
 def _unlisted_ends(table: Mapping[Any, Any], pairs: list[Any]) -> dict[Any, None]:
     """The states that episodes end in, and that the table does not list."""
-    ends = {}
+    ends: dict[Any, None] = {}
     names = ((state, action) for state, row in table.items() for action in row)
     for (state, action), outcomes in zip(names, pairs, strict=True):
         for outcome in outcomes:
