@@ -22,6 +22,7 @@ def milliseconds(name: str, work: Callable[[], object], calls: int = 1, goal: st
 def each_driver(name: str) -> Iterator[Row]:
     kind = AGENTS[name]
     env_id = "KArmedBandit-v0" if issubclass(kind, BanditAgent) else BLACKJACK
+    env_id = "ContextualBandit-v0" if "features" in kind.memory else env_id
     agent = kind([0.75, 0.25]) if "policy" in kind.policies else kind()
     for driver, env, steps in (
         ("compiled", gym.make(env_id), 2_000_000),

@@ -7,7 +7,10 @@ import pytest
 from gym_mc import FiniteMDPEnv
 from mc_agents import AGENTS, MCPrediction, OffPolicyMCPrediction
 
-every_agent = pytest.mark.parametrize("name", AGENTS)
+# The linear agents need rows of features, and have tests of their own.
+every_agent = pytest.mark.parametrize(
+    "name", [name for name in AGENTS if "features" not in AGENTS[name].memory]
+)
 
 
 def stick_on_20(observation):

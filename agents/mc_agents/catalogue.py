@@ -6,6 +6,8 @@ from mc_agents.bandits.explore_then_commit import ExploreThenCommit
 from mc_agents.bandits.gradient import GradientBandit
 from mc_agents.bandits.imed import IMED
 from mc_agents.bandits.kl_ucb import KLUCB
+from mc_agents.bandits.lin_ucb import LinUCB
+from mc_agents.bandits.linear_thompson import LinearThompson
 from mc_agents.bandits.thompson import Thompson
 from mc_agents.bandits.ucb1 import UCB1
 from mc_agents.bandits.ucb1_tuned import UCB1Tuned
@@ -29,6 +31,8 @@ __all__ = [
     "EpsilonGreedy",
     "ExploreThenCommit",
     "GradientBandit",
+    "LinUCB",
+    "LinearThompson",
     "MCExploringStarts",
     "MCPrediction",
     "OffPolicyMC",

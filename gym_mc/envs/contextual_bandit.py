@@ -98,6 +98,13 @@ class ContextualBanditEnv(WorldEnv):
     def sigma(self) -> float:
         return self._sigma
 
+    def contexts(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Contexts to score a policy on, `n` draws or the whole table, and the arms' mean rewards there."""
+        if len(self._rows):
+            return self._rows.copy(), np.eye(len(self._weights))[self._right_arms]
+        contexts = rng.standard_normal((whole_number("n", n, 1), self._weights.shape[1]))
+        return contexts, contexts @ self._weights.T
+
     def world(self) -> World:
         from gym_mc.worlds.contextual_bandit import Contexts, contextual_world  # loads Numba
 

@@ -27,7 +27,7 @@ class Contexts(NamedTuple):
 @inline
 def mean_reward(bandit: Contexts, state: int, arm: int) -> float:
     if len(bandit.rows):
-        return float(arm == bandit.right_arms[state])
+        return 1.0 if arm == bandit.right_arms[state] else 0.0
     mean = 0.0
     for feature in range(len(bandit.context)):
         mean += bandit.weights[arm, feature] * bandit.context[feature]

@@ -1,6 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import check_env
 from scipy.stats import kstest
 
 from gym_mc import KArmedBanditEnv
@@ -92,3 +93,38 @@ def test_means_are_copied_and_keep_their_length():
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=f"^{next(iter(settings))}"):
         KArmedBanditEnv(**settings)
+
+
+@pytest.mark.parametrize("table", [{}, {"features": [[0, 5], [1, 5], [2, 5]], "labels": ["b", "a", "b"]}])
+def test_the_contextual_bandit_passes_gymnasiums_checker(table, recwarn):
+    check_env(gym.make("ContextualBandit-v0", **table))
+    assert not recwarn.list
+
+
+def test_contextual_rewards_and_regret_worked_by_hand():
+    env = gym.make("ContextualBandit-v0", weights=[[1, 0], [0, 2]], sigma=0)
+    x, _ = env.reset(seed=0)
+    _, reward, terminated, _, info = env.step(1)
+    assert (reward, terminated, info["regret"]) == (2 * x[1], True, max(x[0] - 2 * x[1], 0))
+
+
+def test_a_table_pays_for_the_right_label():
+    env = gym.make("ContextualBandit-v0", features=[[0], [1], [2]], labels=["b", "a", "b"])
+    assert env.classes.tolist() == ["a", "b"]
+    assert {(env.reset(seed=seed)[0][0], env.step(0)[1]) for seed in range(30)} == {(0, 0), (1, 1), (2, 0)}
+    assert env.contexts(10, np.random.default_rng(0))[1].tolist() == [[0, 1], [1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"features": [[1.0]]}, "both features= and labels="),
+        ({"features": [[1.0], [np.nan]], "labels": [0, 1]}, r"features\[1, 0\] is nan"),
+        ({"features": [[1.0], [2.0]], "labels": [0, None]}, r"labels\[1\] is missing"),
+        ({"features": [[1.0], [2.0]], "labels": [0]}, "each of 2 rows"),
+        ({"weights": [1, 2]}, "a column for each feature"),
+    ],
+)
+def test_a_bad_contextual_bandit_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        gym.make("ContextualBandit-v0", **options)

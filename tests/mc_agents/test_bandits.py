@@ -24,7 +24,8 @@ from mc_agents.bandits.best_arm import POSTERIOR, find_chances
 from mc_agents.bandits.kl_ucb import largest_plausible_mean
 
 every_bandit = pytest.mark.parametrize(
-    "make", [each for each in AGENTS.values() if issubclass(each, BanditAgent)]
+    "make",
+    [each for each in AGENTS.values() if issubclass(each, BanditAgent) and "features" not in each.memory],
 )
 every_family_agent = pytest.mark.parametrize("make", [UCB1Tuned, KLUCB, IMED, Thompson])
 

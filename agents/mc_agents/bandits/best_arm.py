@@ -6,12 +6,16 @@ Beta posteriors are taken on the scale of log odds, where they are smooth and ha
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.jit import inline
+from gym_mc.jit import inline, outline
+from mc_agents.rules.actions import Row
+from mc_agents.rules.base import Learner, allowed
+from mc_agents.rules.memory import Array
 
 # The caller sets `first` and `second`: a Beta's two shapes, or a Normal's mean and deviation. An arm with a
 # `first` of minus infinity takes no part. The triples are at the top, middle and bottom of a step.
@@ -19,6 +23,7 @@ POSTERIOR = np.dtype(
     [(name, "f8") for name in ("first", "second", "chance", "ceiling", "log_area", "negligible")]
     + [("density", "f8", 3), ("below", "f8", 3)]
 )
+POSTERIORS = {"posteriors": Array("actions", dtype=POSTERIOR, saved=False)}
 
 # A density counts as zero once its logarithm has fallen this far from the peak.
 _FALL = 25.0
@@ -103,7 +108,7 @@ def _sweep(arms: NDArray[Any], top: float, bottom: float, bernoulli: bool) -> fl
     return all_bottom
 
 
-@inline
+@outline
 def find_chances(arms: NDArray[Any], bernoulli: bool) -> None:
     """Set the `chance` of each of these `POSTERIOR` records."""
     highest_mean = top = -math.inf
@@ -114,7 +119,26 @@ def find_chances(arms: NDArray[Any], bernoulli: bool) -> None:
         if arm.first > -math.inf:
             _prepare_beta(arm) if bernoulli else _prepare_normal(arm, highest_mean)
         top = max(top, arm.ceiling)
-    left = 1.0 * (top > -math.inf)
-    while left > 1e-10:
-        bottom = _next_point(arms, top, bernoulli)
-        left, top = _sweep(arms, top, bottom, bernoulli), bottom
+    bottom = _next_point(arms, top, bernoulli)
+    while bottom < top and _sweep(arms, top, bottom, bernoulli) > 1e-10:
+        top, bottom = bottom, _next_point(arms, bottom, bernoulli)
+
+
+@inline
+def fill_chances(
+    posterior: Callable[[Learner, int, int], tuple[float, float]],
+    agent: Learner,
+    state: int,
+    bernoulli: bool,
+    out: Row,
+) -> None:
+    """The probabilities of an agent whose memory has `POSTERIORS`."""
+    arms, total = agent.memory.posteriors, 0.0
+    for action, arm in enumerate(arms):
+        first, arm.second = posterior(agent, state, action)
+        arm.first = first if allowed(agent, state, action) else -math.inf
+    find_chances(arms, bernoulli)
+    for arm in arms:
+        total += arm.chance
+    for action, arm in enumerate(arms):
+        out[action] = arm.chance / total

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from gym_mc.jit import inline
 from mc_agents.bandits.forgetting import count_pull
 from mc_agents.rules.actions import Row, random_action
-from mc_agents.rules.base import NO_ACTION, ActionRule, Learner, Rules, allowed, n_actions
+from mc_agents.rules.base import ActionRule, Learner, Rules, allowed, n_actions
 from mc_agents.rules.confidence import WIDTH_FIELD, average_and_narrow
 from mc_agents.rules.estimates import UNSET, Cell
 
@@ -24,6 +24,7 @@ ARM_FIELDS = (
     *((name, "f8") for name in ("center", "error", "sigma", "last_reward")),
     ("lumpy", "?"),
     ("due", "?"),
+    ("has_prior", "?"),
 )
 REVIEW_FIELDS = (
     *((name, "f8") for name in ("review_at", "quota", "lumpy_quota", "n_due")),
@@ -91,7 +92,7 @@ def pooled_sigma(agent: Learner, state: int) -> float:
 
 @inline
 def _is_due(arm: Cell, total: Cell) -> bool:
-    return bool(arm.count < (total.lumpy_quota if arm.lumpy else total.quota))
+    return bool(arm.count + arm.has_prior < (total.lumpy_quota if arm.lumpy else total.quota))
 
 
 @inline
@@ -110,13 +111,8 @@ def review(assumed: Assumptions, agent: Learner, state: int) -> None:
         arm.center = arm.value if arm.count > 0 else -_FAR if assumed.robust else _FAR
         arm.error, arm.due = arm.sigma * arm.width, _is_due(arm, total)
         total.n_due += arm.due
+        total.has_prior |= arm.has_prior
     total.review_at = total.pulls + max(total.count / 4, min(total.count, arms), 1.0)
-
-
-@inline
-def keep_reviewed(assume: Assume, agent: Learner, state: int) -> None:
-    if agent.V[state].pulls >= agent.V[state].review_at:
-        review(assume(agent, state), agent, state)
 
 
 @inline
@@ -155,13 +151,30 @@ def upper_bound(agent: Learner, state: int, action: int, c: float) -> float:
     return float(agent.Q[state, action].center + c * agent.V[state].width * agent.Q[state, action].error)
 
 
-def guarded(policy: ActionRule, assume: Assume, learn: Learn = learn_reward) -> Rules:
+@inline
+def _nothing_more(agent: Learner, state: int) -> None:
+    pass
+
+
+def guarded(
+    policy: ActionRule,
+    assume: Assume,
+    learn: Learn = learn_reward,
+    after_review: Callable[[Learner, int], None] = _nothing_more,
+) -> Rules:
     """The rules of an agent that follows `policy` whenever it does not pull an arm that is due."""
     sample_freely, free_probabilities = policy.sample, policy.probabilities
+    assert free_probabilities is not None
+
+    @inline
+    def keep_reviewed(agent: Learner, state: int) -> None:
+        if agent.V[state].pulls >= agent.V[state].review_at:
+            review(assume(agent, state), agent, state)
+            after_review(agent, state)
 
     @inline
     def sample(agent: Learner, state: int) -> int:
-        keep_reviewed(assume, agent, state)
+        keep_reviewed(agent, state)
         if agent.V[state].n_due > 0:
             action = random_action(agent, state)
             if agent.Q[state, action].due:
@@ -170,14 +183,13 @@ def guarded(policy: ActionRule, assume: Assume, learn: Learn = learn_reward) -> 
 
     @inline
     def probabilities(agent: Learner, state: int, out: Row) -> None:
-        keep_reviewed(assume, agent, state)
+        keep_reviewed(agent, state)
         free_probabilities(agent, state, out)
         share_with_due_arms(agent, state, out)
 
     @inline
-    def update(agent: Learner, state: int, action: int, reward: float, next_state: int, ended: bool) -> int:
+    def update(agent: Learner, state: int, action: int, reward: float, next_state: int, ended: bool) -> None:
         learn(agent, state, action, reward)
-        keep_reviewed(assume, agent, state)
-        return NO_ACTION
+        keep_reviewed(agent, state)
 
     return Rules(ActionRule(sample, probabilities), after_step=update)

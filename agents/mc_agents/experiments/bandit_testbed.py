@@ -1,29 +1,26 @@
 """Many independent runs of a bandit agent, as in Sutton & Barto's 10-armed testbed."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from gym_mc import KArmedBanditEnv
+from gym_mc import ContextualBanditEnv, KArmedBanditEnv
 from gym_mc.checks import whole_number
 from gym_mc.envs.bandit import draw_means
+from gym_mc.envs.contextual_bandit import draw_weights
+from gym_mc.random import new_rng
 from gym_mc.spaces import Floats
-from gym_mc.worlds.bandit import BanditSampler, bandit_world, best_mean, pull
 from mc_agents.bandits.base import BanditAgent
-from mc_agents.engine.compiled import ACTIONS_PER_CHUNK
-from mc_agents.engine.kernels import machine_code
-from mc_agents.rules.base import Learner, Rules, n_actions, opened
-from mc_agents.schedules import schedule_stage
+from mc_agents.bandits.linear import LinearAgent
+from mc_agents.experiments.testbed_runs import run_in_context, run_together
 
 MAX_STEPS = 20_000_000
 
-# Runs that take turns give the processor independent work to overlap. This many arms fit its nearest cache.
-_ARMS_IN_TURN = 256
+_ARGUMENTS = "k", "means", "rewards", "sigma", "drift"
+_CONTEXTUAL_ARGUMENTS = "k", "n_features", "weights", "sigma", "features", "labels"
 _ARMS_WEIGHED_PER_TASK = 2_500_000
 _MOST_ARMS_PER_TASK = 2**16
 
@@ -74,7 +71,7 @@ def testbed(
     shift: float = 0.0,
     **bandit: Any,
 ) -> TestbedResult:
-    """Run untrained copies of a bandit agent, each on fresh arms unless `means` is given.
+    """Run untrained copies of a bandit agent, each on fresh arms unless they are given.
 
     Args:
         agent: The agent to copy. It is left as it is.
@@ -83,35 +80,47 @@ def testbed(
         seed: Fixes the result for any `n_jobs`, and gives every agent the same arms. By default the agent's.
         n_jobs: How many threads; -1 for one on each core.
         shift: Added to every arm's mean.
-        **bandit: Arguments of `KArmedBandit-v0`: `k`, `means`, `rewards`, `sigma`, `drift`.
+        **bandit: Arguments of `KArmedBandit-v0`: `k`, `means`, `rewards`, `sigma`, `drift`. For a linear
+            agent, those of `ContextualBandit-v0` but for `arm_seed`.
     """
     if not isinstance(agent, BanditAgent):
         raise TypeError(f"The testbed takes a bandit agent, such as UCB1(), not {agent!r}.")
-    for name in bandit.keys() - {"k", "means", "rewards", "sigma", "drift"}:
-        raise TypeError(f"The testbed's arms take k, means, rewards, sigma and drift, not {name}.")
     runs, steps = whole_number("runs", runs, low=1), whole_number("steps", steps, low=1, high=MAX_STEPS)
-    if agent.n_arms is not None:
-        bandit.setdefault("k", agent.n_arms)
-    env = KArmedBanditEnv(**bandit)
-    if not np.isfinite(shift) or (shift and env.rewards == "bernoulli"):
-        raise ValueError(f"shift must be finite, and 0 for Bernoulli arms, not {shift}.")
-    parameters: dict[str, Any] = agent.parameters() | {"n_arms": None}
+    is_contextual = isinstance(agent, LinearAgent)
+    known = _CONTEXTUAL_ARGUMENTS if is_contextual else _ARGUMENTS
+    if unknown := bandit.keys() - set(known):
+        raise TypeError(
+            f"For {type(agent).__name__} the testbed takes {', '.join(known)}, not {min(unknown)}."
+        )
+    parameters = agent.parameters()
+    if arms := parameters["n_arms"] or len(parameters["arms"] or ()):
+        bandit.setdefault("k", arms)
+    if n_features := parameters.get("n_features"):
+        bandit.setdefault("n_features", n_features)
+    parameters |= dict.fromkeys(parameters.keys() & {"n_arms", "arms", "n_features"})
+    env: Any = (ContextualBanditEnv if is_contextual else KArmedBanditEnv)(**bandit)
+    if not np.isfinite(shift) or (shift and (is_contextual or env.rewards == "bernoulli")):
+        raise ValueError(f"shift must be finite, and 0 for Bernoulli or contextual arms, not {shift}.")
     if parameters.get("rewards", ...) is None:
         parameters["rewards"] = env.rewards
     entropy = np.random.SeedSequence(agent.seed if seed is None else whole_number("seed", seed)).entropy
+    is_fresh = all(bandit.get(name) is None for name in ("means", "weights", "features"))
     # Each task has a seed of its own, so their size must not depend on the number of threads.
-    task_size = max(_ARMS_WEIGHED_PER_TASK // (steps * env.k), min(runs // 8, 8))
-    task_size = max(min(task_size, _MOST_ARMS_PER_TASK // env.k), 1)
-    cancelled = Event()
+    k, cancelled = int(env.action_space.n), Event()
+    task_size = max(_ARMS_WEIGHED_PER_TASK // (steps * k), min(runs // 8, 8))
+    task_size = 1 if is_contextual else max(min(task_size, _MOST_ARMS_PER_TASK // k), 1)
 
     def task(first_run: int) -> Floats:
         rng = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(first_run,)))
-        shape = min(task_size, runs - first_run), env.k
-        fresh_arms = bandit.get("means") is None
-        means = draw_means(rng, env.rewards, shape) if fresh_arms else np.tile(env.means, (shape[0], 1))
-        copy = type(agent)(**parameters)
+        copy, data = type(agent)(**parameters), env.world().data
+        if is_contextual:
+            data = data._replace(weights=draw_weights(rng, *data.weights.shape)) if is_fresh else data
+            copy.seed = int(rng.integers(2**63))
+            return run_in_context(copy, env, data, new_rng(rng), steps, cancelled)
+        shape = min(task_size, runs - first_run), k
+        means = draw_means(rng, env.rewards, shape) if is_fresh else np.tile(env.means, (shape[0], 1))
         copy.seed = int(rng.integers(2**63))
-        return _run_together(copy, env.world().data, means + shift, steps, cancelled)
+        return run_together(copy, data, means + shift, steps, cancelled)
 
     from joblib import effective_n_jobs
 
@@ -128,52 +137,3 @@ def testbed(
 
 
 testbed.__test__ = False  # type: ignore[attr-defined]
-
-
-def _run_together(
-    agent: BanditAgent, arms: BanditSampler, means: Floats, steps: int, cancelled: Event
-) -> Floats:
-    """Each run is one observation of a single agent, which keeps a row of estimates for each."""
-    agent._bind(spaces.Discrete(means.shape[0]), spaces.Discrete(means.shape[1]))
-    agent._check_rewards(np.array(bandit_world(arms._replace(means=means)).reward_range))
-    sums, schedules, done = np.zeros((steps, 5)), agent._algorithm().move_schedules, 0
-    arguments = agent._state.learner(unrolled=True), arms, means, means.max(axis=1), np.zeros(len(means))
-    play = machine_code(_testbed_loop, (agent.rules,), *arguments, sums, nogil=True)
-    while done < steps and not cancelled.is_set():
-        stop = steps
-        if schedules:
-            progress_remaining, stop = schedule_stage(done, steps)
-            schedules(progress_remaining)
-        stop = min(stop, done + max(ACTIONS_PER_CHUNK // means.size, 1))
-        play(*arguments, sums[done:stop])
-        done = stop
-    return sums
-
-
-def _testbed_loop(rules: Rules) -> Callable[..., None]:
-    sample, after_step = rules.policy.sample, rules.after_step
-    assert after_step is not None
-
-    def play(
-        learner: Learner, arms: BanditSampler, means: Floats, best: Floats, regret: Floats, sums: Floats
-    ) -> None:
-        agent = opened(learner)
-        if agent.masked:
-            return  # never, but now the compiler knows it
-        in_turn = max(_ARMS_IN_TURN // n_actions(agent), 1)
-        for first in range(0, len(means), in_turn):
-            for step in range(len(sums)):
-                rewards = regrets = optimal = reward_squares = regret_squares = 0.0
-                for run in range(max(first, 0), min(first + in_turn, len(means))):
-                    arm = sample(agent, run)
-                    gap = (best_mean(means[run]) if arms.drift > 0 else best[run]) - means[run, arm]
-                    reward = pull(arms, means[run], arm, agent.rng)
-                    after_step(agent, run, arm, reward, run, True)
-                    regret[run] += gap
-                    rewards, reward_squares = rewards + reward, reward_squares + reward**2
-                    regrets, regret_squares = regrets + regret[run], regret_squares + regret[run] ** 2
-                    optimal += gap == 0
-                for column, total in enumerate((rewards, regrets, optimal, reward_squares, regret_squares)):
-                    sums[step, column] += total
-
-    return play
