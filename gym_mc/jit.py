@@ -249,7 +249,7 @@ high_product = intrinsic(_high_product)
 rows_of = intrinsic(_rows_of)
 # bundle(Kind, members) is Kind(*members). It may hold records, and functions that take it compile sooner.
 bundle = intrinsic(_bundle)
-# zero(arrays) fills each contiguous array of a named tuple with zeros, but those that its class lists as `kept`.
+# zero(arrays) fills the contiguous arrays of a named tuple with zeros, but those its class calls `kept`.
 zero = intrinsic(_zero)
 
 

@@ -53,6 +53,7 @@ class Agent(Reporting):
         progress_bar: bool = False,
         use_action_mask: bool | None = None,
         max_episode_steps: int | None = None,
+        n_jobs: int = 1,
     ) -> Self:
         """Learn more, keeping what was learnt before. `learn(env, n)` and SB3's `learn(n)` both work.
 
@@ -68,6 +69,7 @@ class Agent(Reporting):
             use_action_mask: Take only the actions that the environment's mask allows. By default that is so
                 if it has sb3-contrib's `action_masks()`. True also reads Gymnasium's `info["action_mask"]`.
             max_episode_steps: Overrides the agent's for this call.
+            n_jobs: How many cores a Monte Carlo agent may use on a compiled environment; -1 for all.
         """
         if isinstance(env, Number):
             if isinstance(total_timesteps, Number):
@@ -87,6 +89,7 @@ class Agent(Reporting):
             log_interval,
             reset_num_timesteps,
             use_action_mask,
+            n_jobs,
         )
         name = tb_log_name or type(self).__name__
         training = self._training(env, request, name)
@@ -109,12 +112,15 @@ class Agent(Reporting):
         unit: Literal["timesteps", "episodes"] = "timesteps",
         *,
         use_action_mask: bool | None = None,
+        n_jobs: int = 1,
     ) -> Iterator[int]:
         """Do what one `learn` to the last count does, pausing to yield each count as it is reached.
 
         It is for learning curves. An episode may be in progress, so leave `env` alone during a pause.
         """
-        request = Request(unit, list(counts), self.max_episode_steps, use_action_mask=use_action_mask)
+        request = Request(
+            unit, list(counts), self.max_episode_steps, use_action_mask=use_action_mask, n_jobs=n_jobs
+        )
 
         def stages() -> Iterator[int]:
             training = self._training(env, request, type(self).__name__)

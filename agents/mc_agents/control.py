@@ -43,6 +43,11 @@ class ControlAgent(Agent):
 class MonteCarloControl(ControlAgent, AveragingAgent):
     """A control agent that averages whole returns where no state recurs, and λ-returns elsewhere."""
 
+    _merges = True
+
+    def _is_mergeable(self, memory: Any) -> bool:
+        return super()._is_mergeable(memory) and not memory.task["has_loops"][0]
+
     @property
     def _bootstraps(self) -> bool:
         return bool(self._state.memory["task"]["has_loops"][0])

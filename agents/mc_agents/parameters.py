@@ -47,6 +47,8 @@ class Parameters:
     # The parameters that hold policies.
     policies: ClassVar[tuple[str, ...]] = ()
 
+    # Whether copies that learn side by side can be merged, by `rules.merging`.
+    _merges: ClassVar[bool] = False
     _bound_state = cast(AgentState | None, None)
     _definition: ClassVar[int] = 0
 
@@ -143,6 +145,13 @@ class Parameters:
         """Called with all the states where an action can be taken, if the environment makes them known."""
         self._tabulate_policies(states)
 
+    def _is_mergeable(self, memory: Any) -> bool:
+        """Whether an agent that `_merges`, and has this memory, still takes plain averages."""
+        return getattr(self, "step_size", None) is None
+
+    def _after_merge(self, states: Indices) -> None:
+        """Bring up to date any field that follows from the averages."""
+
     def _bind(self, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
         """Make the tables for these spaces, or check that the existing ones fit them."""
         if self._bound_state is None:
@@ -173,6 +182,8 @@ class Parameters:
             self._set_decision_states,
             self._tabulate_policies if self.policies else None,
             schedules_of(settings_of(type(self)), vars(self), self._settings),
+            self._is_mergeable if self._merges else None,
+            self._after_merge,
         )
 
     def _check_rewards(self, rewards: Floats) -> None:

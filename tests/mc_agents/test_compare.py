@@ -125,7 +125,9 @@ def test_a_bandit_is_scored_on_its_greedy_arm_and_its_regret():
 
 
 def test_regret_is_left_out_where_pulls_go_uncounted():
-    result = compare(gym.make("KArmedBandit-v0", horizon=50), {"OnPolicyMC": OnPolicyMC(textbook=True)}, 100, 1)
+    result = compare(
+        gym.make("KArmedBandit-v0", horizon=50), {"OnPolicyMC": OnPolicyMC(textbook=True)}, 100, 1
+    )
     assert np.isnan(result.regret["OnPolicyMC"]).all()
 
 

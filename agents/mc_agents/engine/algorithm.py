@@ -1,7 +1,7 @@
 """What the engine knows of an agent, apart from its state."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class Algorithm(NamedTuple):
         tabulate_policies: `(observations, afresh)`, before the agent acts on any that may be new or have a
             new mask. None if it was given no policy.
         move_schedules: Takes the progress remaining. None if it has no schedule.
+        is_mergeable: Given its `memory`, whether its estimates are still plain averages. None if never.
+        after_merge: Brings up to date whatever it derives from them, for these observations.
     """
 
     rules: Rules
@@ -46,3 +48,5 @@ class Algorithm(NamedTuple):
     set_decision_states: Callable[[Indices], None]
     tabulate_policies: Callable[[Indices, bool], None] | None
     move_schedules: Callable[[float], None] | None
+    is_mergeable: Callable[[Any], bool] | None
+    after_merge: Callable[[Indices], None]

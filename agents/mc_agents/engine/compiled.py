@@ -93,7 +93,9 @@ class CompiledDriver(Driver):
             env.reset()  # as stepping would leave it
         self._resume(single)
         self.variant = *self.variant, world.dynamics, state.masked
-        self._play = machine_code(playing_loop, self.variant, self.learner, self.run, world.data, 0, 0)
+        self._play = machine_code(
+            playing_loop, self.variant, self.learner, self.run, world.data, 0, 0, nogil=request.n_jobs > 1
+        )
 
     def advance(self, stop: Counts) -> None:
         before = self.counts()

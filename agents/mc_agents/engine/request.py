@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from gym_mc.checks import whole_number
 
 NO_LIMIT = 2**61
+_MOST_JOBS = 1024
 
 
 class Counts(NamedTuple):
@@ -44,6 +45,7 @@ class Request:
     log_interval: Any = "auto"
     reset_num_timesteps: bool = True
     use_action_mask: bool | None = None
+    n_jobs: int = 1
 
     def __post_init__(self) -> None:
         if self.unit not in Counts._fields:
@@ -55,3 +57,7 @@ class Request:
             self.log_interval = whole_number("log_interval", self.log_interval, low=1)
         if self.max_episode_steps is not None:
             self.max_episode_steps = whole_number("max_episode_steps", self.max_episode_steps, low=1)
+        if self.n_jobs != 1:
+            from joblib import effective_n_jobs
+
+            self.n_jobs = effective_n_jobs(whole_number("n_jobs", self.n_jobs, -_MOST_JOBS, _MOST_JOBS))

@@ -9,6 +9,7 @@ from mc_agents.engine.algorithm import Algorithm
 from mc_agents.engine.base import Driver
 from mc_agents.engine.bypass import recognised_copies
 from mc_agents.engine.compiled import CompiledDriver
+from mc_agents.engine.parallel import ParallelDriver
 from mc_agents.engine.request import NO_LIMIT, Counts, Request
 from mc_agents.engine.stepping import SteppingDriver
 from mc_agents.engine.vector import VectorDriver
@@ -19,7 +20,10 @@ _AUTO_LOG_ENTRIES = 20
 
 
 def _choose_driver(state: AgentState, algorithm: Algorithm, env: Any, request: Request) -> Driver:
-    if copies := recognised_copies(env, request, algorithm.rules.start is not None):
+    copies = recognised_copies(env, request, algorithm.rules.start is not None)
+    if request.n_jobs > 1:
+        return ParallelDriver(state, algorithm, env, request, copies)
+    if copies:
         return CompiledDriver(state, algorithm, env, request, copies)
     return (SteppingDriver if isinstance(env, gym.Env) else VectorDriver)(state, algorithm, env, request)
 

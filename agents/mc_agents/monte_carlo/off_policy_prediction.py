@@ -79,6 +79,7 @@ class OffPolicyMCPrediction(PredictionAgent, LookAlikeAgent):
     weighted: bool | None = setting(None, choices=(False, True))
     first_visit: bool | None = setting(None, choices=(False, True))
 
+    _merges = True
     rules = Rules(GIVEN_POLICY, after_episode=update, behavior=given_behavior)
     policies = ("policy", "behavior")
     cell_fields = (

@@ -68,6 +68,7 @@ class MCPrediction(PredictionAgent):
     first_visit: bool = setting(True)
     recency_weighted: bool = setting(True)
 
+    _merges = True
     rules = Rules(GIVEN_POLICY, after_episode=update)
     policies = ("policy",)
     cell_fields = (("policy", "f8"),)

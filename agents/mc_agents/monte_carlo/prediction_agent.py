@@ -45,6 +45,9 @@ class PredictionAgent(GivenPolicyAgent):
         if self.initial_value:  # zeros that are never written take no memory
             state.Q["value"] = state.V["value"] = self.initial_value
 
+    def _is_mergeable(self, memory: Any) -> bool:
+        return super()._is_mergeable(memory) and not memory.task["traced"][0]
+
     def _errors(self, states: Indices) -> Floats:
         return self._table_errors("Q", states)
 

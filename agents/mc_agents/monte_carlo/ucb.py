@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 
 from gym_mc.jit import inline
+from gym_mc.spaces import Indices
 from mc_agents.control import MonteCarloControl
 from mc_agents.rules.actions import greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
-from mc_agents.rules.confidence import UCB, WIDTH_FIELD, narrow
+from mc_agents.rules.confidence import UCB, WIDTH_FIELD, narrow, recompute_widths
 from mc_agents.rules.control import control_memory, learn_lambda_returns, was_greedy, watch
 from mc_agents.rules.estimates import average_in
 from mc_agents.rules.returns import mark_first_visits
@@ -72,3 +73,6 @@ class MCUCB(MonteCarloControl):
     rules = Rules(UCB, after_episode=update, behavior=with_scouts(UCB))
     cell_fields = WIDTH_FIELD
     memory = control_memory(("nonzero_returns", "f8"), ("return_size", "f8"), ("squared_error", "f8"))
+
+    def _after_merge(self, states: Indices) -> None:
+        recompute_widths(self._state.Q, self._state.V, states)

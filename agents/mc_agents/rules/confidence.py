@@ -5,8 +5,10 @@ a state's `width` is sqrt(ln n) and an action's is 1 / sqrt(n_j).
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gym_mc.jit import inline
 from mc_agents.rules.actions import greedy
@@ -25,6 +27,12 @@ def narrow(agent: Learner, state: int, action: int) -> None:
     cell.width = math.sqrt(1 / cell.count)
     n = total.count = total.count + 1
     total.width = _ROOT_LOGS[np.uint32(n - 1)] if n <= len(_ROOT_LOGS) else math.sqrt(math.log(n))
+
+
+def recompute_widths(Q: NDArray[Any], V: NDArray[Any], states: NDArray[np.int64]) -> None:
+    """What `narrow` would have left, for counts that were changed without it."""
+    Q["width"][states] = np.maximum(Q["count"][states], 1) ** -0.5
+    V["width"][states] = np.sqrt(np.log(np.maximum(V["count"][states], 1)))
 
 
 @inline
