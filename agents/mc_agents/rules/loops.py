@@ -20,7 +20,7 @@ LOOP_FIELDS = [
     ("mean_length", "f8"),
     ("truncated_share", "f8"),
 ]
-LOOP_STATE_FIELDS = (("seen", "?"), ("reward_before", "f8"))
+LOOP_STATE_FIELDS: tuple[tuple[str, str], ...] = (("seen", "?"), ("reward_before", "f8"))
 
 # Below this share of steps, revisits are too rare to be worth giving up sample averages for.
 _RARE_REVISITS = 0.02
