@@ -141,14 +141,14 @@ class OfflineBandit(OfflineAgent):
     """To a bandit each row of a log is one pull, whatever episode it is in."""
 
     # Whether the update goes wrong if some arms are pulled more than the agent itself would pull them.
-    needs_even_pulls: ClassVar[bool] = False
+    _needs_even_pulls: ClassVar[bool] = False
 
     @property
     def _ignores_observations(self) -> bool:
         return self._state.has_features or self.observation_space == spaces.Discrete(1)
 
     def _episodes(self, log: Log) -> Episodes:
-        return self._pulls(log, self.needs_even_pulls)
+        return self._pulls(log, self._needs_even_pulls)
 
 
 def _joined(own: Indexer, space: spaces.Space[Any], codes: Any) -> spaces.Space[Any]:

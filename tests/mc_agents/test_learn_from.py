@@ -169,7 +169,10 @@ def test_a_bandit_keeps_every_pull_of_a_fair_log_and_needs_no_endings():
     arms, rewards = (rng.random(3000) < chances) * 1, rng.normal(size=3000)
     columns = np.where(arms, chances, 1 - chances), rng.integers(5, size=3000), np.arange(3000) // 10
     log = ope.Log(arms, rewards, *columns, terminated=np.zeros(3000))
-    from_log, live = mc_agents.EpsilonGreedy(n_arms=2).learn_from(log), mc_agents.EpsilonGreedy(n_arms=2)
+    from_log, live = (mc_agents.EpsilonGreedy(n_arms=2) for _ in range(2))
+    for agent in (from_log, live):
+        agent.update(0, 1.0)  # an agent that began without observations goes on without them
+    from_log.learn_from(log)
     live.update(arms, rewards)
     assert np.array_equal(from_log.action_values(0), live.action_values(0))
     assert ope.evaluate(ope.Log(arms, -rewards, *columns[:2]), from_log).trustworthy
@@ -193,7 +196,7 @@ def test_an_observation_never_seen_gets_the_action_that_did_best_overall(name, s
     assert agent.predict([first, new, second], deterministic=True)[0].tolist() == ["p", "q", "r"]
     assert agent.predict(new, deterministic=True, action_masks=np.array([True, False, True]))[0] == "r"
     assert agent.action_probabilities([new, first]).sum(axis=1) == pytest.approx(1)
-    with pytest.raises(ValueError, match="is not in"):
+    with pytest.raises(ValueError, match=r"is not in|needs observation="):
         agent.predict(None)
 
     later = ope.Log(["q", "s"], [5, 7], 0.5, [new] * 2)

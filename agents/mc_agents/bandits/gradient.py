@@ -66,7 +66,7 @@ class GradientBandit(GuardedAgent):
 
     rules = guarded(drawn_from(softmax), assumptions, learn)
     cell_fields = (*GuardedAgent.cell_fields, ("preference", "f8"), ("odds", "f8"))
-    needs_even_pulls = True
+    _needs_even_pulls = True
 
     def _initialise(self, state: AgentState) -> None:
         state.Q["odds"] = 1.0
