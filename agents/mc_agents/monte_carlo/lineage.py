@@ -33,7 +33,7 @@ LINEAGE_MEMORY = {
     "Q_lineage": Array("states", "actions", SAMPLES + 1),
     "V_lineage": Array("states", SAMPLES + 1),
     "tail": Array(SAMPLES, saved=False),
-    "task": Array(dtype=[("traced", "?"), ("states_recur", "?"), ("group", "i8")]),
+    "task": Array(dtype=[("traced", "?"), ("states_recur", "?"), ("group", "i8"), ("episodes", "i8")]),
 }
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Floats, Indices
@@ -30,24 +31,45 @@ from mc_agents.settings import setting
 @inline
 def update(agent: Learner, episode: Episode) -> None:
     steps, task = episode.steps, agent.memory.task[0]
-    mark_visits(agent, steps)
-    if must_trace(agent, episode) or (task.states_recur and agent.settings.weighted == UNSET):
+    marked = _looks_for_revisits(agent, episode)
+    if marked:
+        mark_visits(agent, steps)
+    if marked and (must_trace(agent, episode) or (task.states_recur and agent.settings.weighted == UNSET)):
         traced_update(agent, episode)
-        return
-    G, W, gamma, weighted = 0.0, (1.0, 0), agent.settings.gamma, agent.settings.weighted != 0
+    elif marked:
+        _importance_sample(agent, steps, agent.settings.weighted != 0, True)
+    else:  # with constants, the usual case compiles to less
+        _importance_sample(agent, steps, True, False)
+
+
+@inline
+def _importance_sample(agent: Learner, steps: NDArray[Any], weighted: bool, marked: bool) -> None:
+    G, W, gamma = 0.0, (1.0, 0), agent.settings.gamma
     for t in range(len(steps) - 1, -1, -1):
         step = steps[np.uint64(t)]
         G = gamma * G + step.reward
         state, pair = agent.V[step.state], agent.Q[step.state, step.action]
         before = ratio_before(agent, steps, t) if state.look_alike & (t > 0) else 1.0
-        if pair.first_visit == t:
+        if not marked or pair.first_visit == t:
             _average_in(pair, G, W, before, weighted)
         # Q takes this step's action as given. V has to answer for it.
         W = times(W, pair.policy / step.propensity)
-        if state.first_visit == t:
+        if not marked or state.first_visit == t:
             _average_in(state, G, W, before, weighted)
         else:
-            task.states_recur = True
+            agent.memory.task[0].states_recur = True
+
+
+@inline
+def _looks_for_revisits(agent: Learner, episode: Episode) -> bool:
+    """After many whole episodes with none, the defaults look in only one of 64, which costs no speed."""
+    task, settings = agent.memory.task[0], agent.settings
+    task.episodes += 1
+    is_default = (
+        (settings.weighted == UNSET) & (settings.first_visit == UNSET) & (settings.step_size == UNSET)
+    )
+    is_plain = is_default & episode.terminated & (not task.traced) & (not task.states_recur)
+    return bool((not is_plain) | (task.episodes < 1024) | (task.episodes & 63 == 0))
 
 
 @inline
