@@ -15,8 +15,17 @@ from gym_mc.worlds.base import ANY_START, Dynamics, World
 
 _ROW = np.dtype([("first", np.uint32), ("width", np.uint32)])
 # A slot and its own outcome share a record, which spares a large model one cache miss a step.
+# `ahead` is the first slot of the state that the outcome leads to.
 _SLOT = np.dtype(
-    [("threshold", "u8"), ("reward", "f8"), ("alias", "u4"), ("state", "u4"), ("terminated", "?")], align=True
+    [
+        ("threshold", "u8"),
+        ("reward", "f8"),
+        ("alias", "u4"),
+        ("state", "u4"),
+        ("ahead", "u4"),
+        ("terminated", "?"),
+    ],
+    align=True,
 )
 
 
@@ -73,9 +82,11 @@ def _step(sampler: TableSampler, state: int, action: int, rng: Rng) -> tuple[int
     outcome = _draw(sampler, state * sampler.n_actions + action, rng)
     if len(sampler.slots) > _SLOTS_IN_CACHE:
         # Fetch the next state's slots while the agent waits for its own table, and not afterwards.
-        first = sampler.rows[np.uint64(outcome.state * sampler.n_actions)].first
+        prefetch(
+            np.int64(sampler.rows.ctypes.data) + outcome.state * sampler.n_actions * sampler.rows.itemsize
+        )
         for offset in (0, 64, 128, 192, 256):
-            prefetch(np.int64(sampler.slots.ctypes.data) + first * sampler.slots.itemsize + offset)
+            prefetch(np.int64(sampler.slots.ctypes.data) + outcome.ahead * sampler.slots.itemsize + offset)
     return int(np.int64(outcome.state)), outcome.reward, outcome.terminated
 
 
@@ -128,6 +139,7 @@ def _build_table_sampler(model: Model) -> TableSampler:
 
     slots = np.zeros(len(probability), _SLOT)
     slots["state"] = np.concatenate([model.next_state, first_states])
+    slots["ahead"] = rows["first"][slots["state"].astype(np.int64) * model.n_actions]
     slots["reward"][: len(model.reward)] = model.reward
     slots["terminated"][: len(model.reward)] = model.terminated
 
