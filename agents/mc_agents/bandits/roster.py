@@ -12,8 +12,8 @@ from gym_mc.checks import whole_number
 from gym_mc.spaces import MAX_TABLE_CELLS, Flags, Indices, Labels
 from mc_agents.averaging import AveragingAgent
 from mc_agents.bandits.labels import OpenLabels, checked_arms, space_of
+from mc_agents.bases.offline import OfflineBandit
 from mc_agents.logs.categories import labels_of
-from mc_agents.offline import OfflineBandit
 
 
 class _ActiveArms:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
-from mc_agents.control import MonteCarloControl
+from mc_agents.bases.control import MonteCarloControl
 from mc_agents.monte_carlo.look_alikes import LOOK_ALIKE_FIELDS, LookAlikeAgent, counts_after_chosen_start
 from mc_agents.monte_carlo.starts import START_FIELDS, STARTS, next_start
 from mc_agents.rules.actions import GREEDY, greedy_value

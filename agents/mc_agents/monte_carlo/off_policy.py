@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gym_mc.jit import inline
-from mc_agents.control import MonteCarloControl
-from mc_agents.monte_carlo.given_policies import GivenPolicyAgent, given_behavior
+from mc_agents.bases.control import MonteCarloControl
+from mc_agents.bases.given_policies import GivenPolicyAgent, given_behavior
 from mc_agents.monte_carlo.look_alikes import LOOK_ALIKE_FIELDS, LookAlikeAgent
 from mc_agents.rules.actions import (
     action_value,

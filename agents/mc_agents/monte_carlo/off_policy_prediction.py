@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Floats, Indices
-from mc_agents.monte_carlo.given_policies import GIVEN_POLICY, given_behavior
-from mc_agents.monte_carlo.lineage import mark_visits, must_trace
+from mc_agents.bases.given_policies import GIVEN_POLICY, given_behavior
+from mc_agents.bases.prediction import PredictionAgent
 from mc_agents.monte_carlo.look_alikes import LOOK_ALIKE_FIELDS, LookAlikeAgent, ratio_before
 from mc_agents.monte_carlo.off_policy_traced import OVERLAP_FIELD, traced_update
-from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.estimates import UNSET, Cell, add_weighted
 from mc_agents.rules.importance import (
@@ -25,6 +24,7 @@ from mc_agents.rules.importance import (
     weighted_average_in,
     widening,
 )
+from mc_agents.rules.lineage import mark_visits, must_trace
 from mc_agents.settings import setting
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from gym_mc.jit import inline, outline
 from gym_mc.spaces import Floats
-from mc_agents.monte_carlo.lineage import last_value, learn_return, mix_into_tail, next_group
 from mc_agents.rules.base import Episode, Learner, n_actions
 from mc_agents.rules.estimates import UNSET, Cell
 from mc_agents.rules.importance import Weight, add_weight, note_ratio, scaled, times
+from mc_agents.rules.lineage import last_value, learn_return, mix_into_tail, next_group
 
 # A log gives only the propensities of the actions taken, so b is the least seen for each action.
 OVERLAP_FIELD = ("overlap", "f8")

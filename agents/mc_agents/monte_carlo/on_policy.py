@@ -5,7 +5,7 @@ from typing import Any
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
-from mc_agents.control import MonteCarloControl, chosen_epsilon_setting
+from mc_agents.bases.control import MonteCarloControl, chosen_epsilon_setting
 from mc_agents.rules.actions import EPSILON_GREEDY, epsilon_greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.control import explore, learn_lambda_returns, watch_on_policy

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 from gym_mc.jit import inline, outline
 from gym_mc.spaces import Floats
-from mc_agents.monte_carlo.given_policies import GIVEN_POLICY
-from mc_agents.monte_carlo.lineage import (
+from mc_agents.bases.given_policies import GIVEN_POLICY
+from mc_agents.bases.prediction import PredictionAgent
+from mc_agents.rules.base import Episode, Learner, Rules
+from mc_agents.rules.estimates import UNSET, Cell, average_in
+from mc_agents.rules.lineage import (
     last_value,
     learn_return,
     mark_visits,
     must_trace,
 )
-from mc_agents.monte_carlo.prediction_agent import PredictionAgent
-from mc_agents.rules.base import Episode, Learner, Rules
-from mc_agents.rules.estimates import UNSET, Cell, average_in
 from mc_agents.settings import setting
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
-from mc_agents.control import MonteCarloControl
+from mc_agents.bases.control import MonteCarloControl
 from mc_agents.rules.actions import greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.confidence import UCB, WIDTH_FIELD, narrow, recompute_widths

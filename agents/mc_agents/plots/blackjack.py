@@ -16,8 +16,8 @@ from gym_mc.exact import Solution
 from gym_mc.policies import policy_table
 from gym_mc.spaces import Flags, Floats, Indexer, Indices, Labels, table_indexers
 from mc_agents.agent import Agent
+from mc_agents.bases.prediction import PredictionAgent
 from mc_agents.logs.log import NARROW_SPACES
-from mc_agents.monte_carlo.prediction_agent import PredictionAgent
 from mc_agents.plots.canvas import (
     BLACK,
     ORANGE,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gym_mc.exact import Solution
 from gym_mc.spaces import Floats
 from mc_agents.agent import Agent
-from mc_agents.monte_carlo.prediction_agent import PredictionAgent
+from mc_agents.bases.prediction import PredictionAgent
 from mc_agents.plots.canvas import kind_of
 
 

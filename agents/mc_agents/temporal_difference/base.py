@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gym_mc.jit import inline
-from mc_agents.control import ControlAgent, chosen_epsilon_setting
+from mc_agents.bases.control import ControlAgent, chosen_epsilon_setting
 from mc_agents.rules.base import Learner
 from mc_agents.rules.control import step_size_on_loops
 from mc_agents.rules.estimates import PLAIN_CELL, UNSET, step_toward

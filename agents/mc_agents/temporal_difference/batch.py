@@ -10,10 +10,10 @@ import numpy as np
 
 from gym_mc.checks import whole_number
 from gym_mc.spaces import Floats, Indices
+from mc_agents.bases.offline import OfflineAgent
 from mc_agents.engine.replay import Episodes, replay
 from mc_agents.logs.categories import distinct
 from mc_agents.logs.log import Log
-from mc_agents.offline import OfflineAgent
 
 # With no discount at all, going round a loop that earns nothing would tie with making progress.
 _MOST_DISCOUNT = 1 - 1e-9

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
-from mc_agents.monte_carlo.given_policies import GIVEN_POLICY
-from mc_agents.monte_carlo.prediction_agent import PredictionAgent
+from mc_agents.bases.given_policies import GIVEN_POLICY
+from mc_agents.bases.prediction import PredictionAgent
 from mc_agents.rules.base import Learner, Rules
 from mc_agents.rules.estimates import PLAIN_CELL, UNSET, Cell, step_toward
 from mc_agents.rules.n_step import N_STEP_MEMORY, learn_n_step

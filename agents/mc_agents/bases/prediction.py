@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from gym_mc.spaces import Floats, Indices
-from mc_agents.monte_carlo.given_policies import GivenPolicyAgent
-from mc_agents.monte_carlo.lineage import LINEAGE_MEMORY, traced_error
+from mc_agents.bases.given_policies import GivenPolicyAgent
+from mc_agents.rules.lineage import LINEAGE_MEMORY, traced_error
 from mc_agents.settings import Rate, gamma_setting, initial_value_setting, step_size_setting
 from mc_agents.state import AgentState
 

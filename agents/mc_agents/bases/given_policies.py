@@ -9,7 +9,7 @@ from gym_mc.jit import inline
 from gym_mc.policies import policy_table
 from gym_mc.spaces import Floats, Indices
 from mc_agents.averaging import AveragingAgent
-from mc_agents.offline import OfflineAgent
+from mc_agents.bases.offline import OfflineAgent
 from mc_agents.rules.actions import Row, argmax, drawn_from, random_action, weighted_action
 from mc_agents.rules.base import Learner, n_actions
 

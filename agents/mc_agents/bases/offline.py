@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_mc.spaces import Indexer, indexer_for
+from mc_agents.bases.unseen import OpenSpaces, is_like
 from mc_agents.engine.replay import Episodes, replay
 from mc_agents.logs import fingerprints
 from mc_agents.logs.categories import labelled, labels_of, plain
@@ -15,7 +16,6 @@ from mc_agents.logs.log import Log
 from mc_agents.logs.per_row import logged_states
 from mc_agents.logs.resampling import fair_rows
 from mc_agents.logs.targets import Target, target_for
-from mc_agents.unseen import OpenSpaces, is_like
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
