@@ -7,7 +7,7 @@ from itertools import chain
 from random import Random
 from typing import Any, NoReturn, TypeVar
 
-from gym_mc.tabulation.errors import CannotTabulate, calling_line
+from gym_mc.tabulation.errors import CannotTabulate, Restart, calling_line
 
 Result = TypeVar("Result", bound=Hashable)
 
@@ -47,12 +47,14 @@ class Script:
     Attributes:
         path: The draws of the current run. Those from `depth` on are yet to be replayed.
         interruption: What was raised through the environment's code, in case that swallows it.
+        on_first_cast: Arranges for `int` and `float` to let stand-ins through.
     """
 
     def __init__(self) -> None:
         self.path: list[Any] = []
         self.depth = 0
         self.interruption: BaseException | None = None
+        self.on_first_cast: Callable[[], Any] | None = None
         self._pick: Callable[[Sequence[float]], int] | None = None
         self._has_loops: set[str] = set()
         self._watching_loops = False
@@ -62,6 +64,13 @@ class Script:
     def interrupt(self, error: BaseException) -> NoReturn:
         self.interruption = error
         raise error
+
+    def note_cast(self) -> None:
+        """`int` or `float` may have been called on a stand-in. The first time, start again."""
+        if arrange := self.on_first_cast:
+            self.on_first_cast = None
+            arrange()
+            self.interrupt(Restart())
 
     def refuse(self, draw: str, why: str) -> NoReturn:
         self.interrupt(CannotTabulate(f"The outcomes of {draw} in {calling_line()} cannot be listed: {why}."))

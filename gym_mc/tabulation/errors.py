@@ -14,10 +14,6 @@ class StepFailed(CannotTabulate):
     """The environment raised an error or broke its own spaces, as it may do on an illegal action."""
 
 
-class ContinuousDraw(CannotTabulate):
-    """A uniform number was used as more than something to compare."""
-
-
 class Restart(BaseException):
     """A guess about what counts as state was wrong, and has been corrected.
 

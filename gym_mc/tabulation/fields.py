@@ -213,6 +213,10 @@ class Unread:
     def _converted(self, *_: Any, **__: Any) -> NoReturn:
         self.needed(only_converted=True)
 
+    def _cast(self) -> NoReturn:
+        self.fields[0].clock.script.note_cast()
+        self._converted()
+
     def _derived(self, other: Any = None) -> "Unread":
         if type(other) in UNREAD and other.fields != self.fields:
             return Unread(tuple({*self.fields, *other.fields}), self.holds_numbers)
@@ -245,7 +249,8 @@ class Unread:
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _derived
     __floordiv__ = __rfloordiv__ = __mod__ = __pow__ = __rpow__ = __neg__ = __abs__ = __round__ = _derived
     __copy__ = _derived
-    __int__ = __float__ = __len__ = __iter__ = __reversed__ = __contains__ = __bool__ = _converted
+    __int__ = __float__ = _cast
+    __len__ = __iter__ = __reversed__ = __contains__ = __bool__ = _converted
     __array_function__ = _converted
     __format__ = __str__ = _converted
     __class__ = property(_converted)

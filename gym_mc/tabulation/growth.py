@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from math import inf
+from math import inf, isqrt
 from numbers import Real
 from random import Random
 from typing import Any, NamedTuple, NoReturn
@@ -19,6 +19,7 @@ ADVICE = "If it does not affect outcomes, name the attributes that do with state
 _SURVEY_STEPS = 300
 _EPISODE_STEPS = 150
 _TRIES_TO_GO_ON = 6
+_MEETING_STEPS = 60
 _LONGEST_COLLECTION = 1_000
 # A field that grows at every step, and for this many in one episode, is taken to count or record steps.
 _STEADY_GROWTH = 12
@@ -97,6 +98,9 @@ class Growth:
         if len(states) > 2_000 + 4 * n_observations and "endless" not in self._reviewed:
             self._reviewed.add("endless")
             self._refuse_if_endless(max_states)
+        if len(states) > max_states // 20 + 4 * n_observations and "vast" not in self._reviewed:
+            self._reviewed.add("vast")
+            self._refuse_if_vast(_some(states), max_states)
         if (is_costly and "costly" not in self._reviewed) or len(states) > max_states:
             self._reviewed.add("costly")
             self._summarise(_some(states))
@@ -137,6 +141,27 @@ class Growth:
                     f"The attribute {field.name} keeps growing: it took {len(values):,} values in "
                     f"{len(states):,} steps of one episode. {ADVICE} If it does, give episodes a time limit."
                 )
+
+    def _refuse_if_vast(self, found: list[int], max_states: int) -> None:
+        """Refuse if a hidden number has ever more values, or if random episodes never meet."""
+        excess = f"There seem to be more than max_states={max_states:,} states."
+        for _, values in self._multipliers(found)[:1]:
+            most = max(max_states // 200, 5_000) if self._replayer.clock.limit is None else inf
+            if len(values) > most and all(isinstance(each, Real) for each in values):
+                self._summarise(found)
+                self.refuse(found, excess)
+        episodes: list[list[int]] = []
+        for step in wander(self._replayer, 24 * isqrt(max_states), _MEETING_STEPS, _TRIES_TO_GO_ON):
+            if step.action is None:
+                episodes.append([])
+            elif not self._replayer.states[step.outcome[0]].end:
+                episodes[-1].append(step.outcome[0])
+        late = [state for episode in episodes for state in set(episode[len(episode) // 2 :])]
+        # Among n states, two episodes are in the same one at least once in n times, as with birthdays.
+        is_whole = not any(self._replayer.states[state].snapshot[1] for state in late)
+        if is_whole and len(late) ** 2 / 2 > 20 * max_states and len(set(late)) == len(late):
+            self._summarise(late)
+            self.refuse(late, excess)
 
     def refuse(self, states: Collection[int], excess: str) -> NoReturn:
         """Refuse a task that is too large, and name the attribute most to blame."""

@@ -15,6 +15,7 @@ import numpy as np
 from gymnasium.utils import seeding
 
 from gym_mc.tabulation.errors import CannotTabulate
+from gym_mc.tabulation.fields import Counter, Unread
 from gym_mc.tabulation.generators import GENERATORS, stand_in_for
 from gym_mc.tabulation.snapshots import ATOMS, Freezer, Thawer, is_record
 from gym_mc.tabulation.uniform import Uniform
@@ -58,6 +59,8 @@ class Outside:
         self._shared = {id(layer): layer for layer in layers}
         self._seen: dict[Any, Any] = {}
         self._variables: list[Variable] = []
+        # The namespaces whose code may test `type(x) is int`, which needs the real `int`.
+        self._compare_types: set[int] = set()
         self._namespaces: dict[int, dict[str, Any]] = {}
         for layer in layers:
             self._search(layer)
@@ -101,16 +104,21 @@ class Outside:
             swap(False)
 
     @contextmanager
-    def sparing_uniforms(self) -> Iterator[None]:
-        """Within this, `float` in the environment's modules returns a uniform number as it is."""
-        namespaces = [each for each in self._namespaces.values() if "float" not in each]
-        for namespace in namespaces:
-            namespace["float"] = _Float
+    def sparing_stand_ins(self) -> Iterator[None]:
+        """Within this, `int` and `float` in the environment's modules return a stand-in as it is."""
+        added = [
+            (namespace, impostor)
+            for key, namespace in self._namespaces.items()
+            for impostor in (_Int, _Float)
+            if impostor.original.__name__ not in namespace and key not in self._compare_types
+        ]
+        for namespace, impostor in added:
+            namespace[impostor.original.__name__] = impostor
         try:
             yield
         finally:
-            for namespace in namespaces:
-                del namespace["float"]
+            for namespace, impostor in added:
+                del namespace[impostor.original.__name__]
 
     def _take_back(self, generators: list[Any]) -> None:
         """Empty the variables in which the code has kept a generator that it made on first use."""
@@ -211,6 +219,8 @@ class Outside:
             return
         self._namespaces[id(namespace)] = namespace
         names = set(_names_in(function.__code__))
+        if "type" in names and names & {"int", "float"}:
+            self._compare_types.add(id(namespace))
         for name in namespace.keys() & names:
             self._add((id(namespace), name), _item(name, namespace, name), names)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -261,10 +271,21 @@ class _Impostor(type):
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, cls.original)
 
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.original, name)
+
 
 class _Float(metaclass=_Impostor):
     original, dtype = float, np.dtype(float)
 
     @staticmethod
     def make(value: Any = 0.0) -> Any:
-        return value if type(value) is Uniform else float(value)
+        return value if type(value) in (Uniform, Counter, Unread) else float(value)
+
+
+class _Int(metaclass=_Impostor):
+    original, dtype = int, np.dtype(int)
+
+    @staticmethod
+    def make(value: Any = 0, *base: int) -> Any:
+        return value if type(value) in (Counter, Unread) else int(value, *base)

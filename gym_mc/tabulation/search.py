@@ -78,8 +78,10 @@ class Search:
                 if is_summarised or any(state.snapshot and state.snapshot[1] for state in replayer.states):
                     runs = max(_TEST_RUNS, self._calls // 8)
                     summaries.test_members(runs)
-                    late = summaries.test_growth(first_states, 4 * runs)
-                    summaries.test_late([state for state in order if not replayer.states[state].end], *late)
+                    episode = summaries.test_growth(first_states, 4 * runs)
+                    summaries.test_late(
+                        [state for state in order if not replayer.states[state].end], episode, runs
+                    )
                 return self._assemble(order, starts)
             except Refined:
                 pass

@@ -8,7 +8,8 @@ import collections
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from math import inf
 from numbers import Real
 from random import Random
 from typing import Any
@@ -24,6 +25,7 @@ Summary = Callable[[Any], Any]
 SHORT_EPISODE, LONG_EPISODE = 100, 1_024
 _MAX_SPECIAL_VALUES = 2
 _TRIALS_OF_A_PAIR = 100
+_TRIES = 3
 
 
 class Refined(Exception):
@@ -72,8 +74,8 @@ class Summaries:
         self._replayer, self._rng = replayer, Random(0)
         self._summary: dict[Field, Summary] = {}
         self._conflicts: dict[Field, list[tuple[Any, Any]]] = collections.defaultdict(list)
-        # For an observation, the actions and draws that have shown a difference there.
-        self._witnesses: dict[int, list[tuple[int, Sequence[int]]]] = collections.defaultdict(list)
+        # For an observation, the states, actions and draws that have shown a difference there.
+        self._witnesses: dict[int, list[tuple[int, int, Sequence[int]]]] = collections.defaultdict(list)
         self._leaders: dict[Any, int] = {}
         self._leader_of: dict[int, int] = {}
 
@@ -99,21 +101,21 @@ class Summaries:
         frozen, summarised = state.snapshot
         return frozen, *state[1:], *(self._summary.get(field, _nothing)(value) for field, value in summarised)
 
-    def test_growth(self, starts: list[int], runs: int, longest: int = LONG_EPISODE) -> tuple[int, int]:
+    def test_growth(self, starts: list[int], runs: int, longest: int = LONG_EPISODE) -> list[int]:
         """Seek the largest values that play can reach, testing on the way.
 
-        Returns the last state of the longest episode, and the number of steps that led to it.
+        Returns a state for each number of steps that was reached.
         """
         replayer, actions = self._replayer, list(range(len(self._replayer.actions)))
         largest: dict[int, float] = {}
-        waiting = [
-            (-self._size(state), 0, state) for state in self._rng.sample(starts, min(len(starts), 100))
-        ]
-        heapq.heapify(waiting)
-        latest = (0, waiting[0][2])
-        while waiting and runs > 0 and latest[0] + 1 < min(replayer.clock.limit or longest, longest):
-            _, steps, state = heapq.heappop(waiting)
-            latest = max(latest, (steps, state))
+        firsts = self._rng.sample(starts, min(len(starts), 100))
+        waiting = sorted((-self._size(state), 0, state, _TRIES) for state in firsts)
+        reached: dict[int, int] = {}
+        while waiting and runs > 0 and len(reached) < min(replayer.clock.limit or longest, longest):
+            priority, steps, state, tries = heapq.heappop(waiting)
+            reached[steps] = state
+            if tries > 1:  # its successors may all come to an end
+                heapq.heappush(waiting, (priority, steps, state, tries - 1))
             self._rng.shuffle(actions)
             for action in actions:
                 runs -= 2
@@ -123,14 +125,14 @@ class Summaries:
                 size, leader = self._size(following), self.leader(following)
                 if size > largest.get(leader, -1):
                     largest[leader] = size
-                    heapq.heappush(waiting, (-size, steps + 1, following))
-                    if steps > SHORT_EPISODE and size > self._size(state):  # long histories are slow to copy
+                    heapq.heappush(waiting, (-size, steps + 1, following, _TRIES))
+                    if steps > SHORT_EPISODE and size > -priority:  # long histories are slow to copy
                         break
-        if latest[0] + 1 == longest and replayer.clock.limit is None and (field := self.growing()):
+        if len(reached) == longest and replayer.clock.limit is None and (field := self.growing()):
             raise CannotTabulate(
                 f"The attribute {field.name} keeps growing, and changes outcomes. Give episodes a time limit."
             )
-        return latest[1], latest[0]
+        return list(reached.values())
 
     def test_members(self, runs: int) -> None:
         """Compare states with their leaders, taking each pair of summarised values in turn."""
@@ -138,8 +140,11 @@ class Summaries:
         others = [(state, leader) for state, leader in self._leader_of.items() if state != leader]
         for state, leader in self._rng.sample(others, len(others)):
             groups[states[state].snapshot[1], states[leader].snapshot[1]].append(state)
+        # A state that differed from one leader may differ from its next.
+        for state, action, taken in list(chain.from_iterable(self._witnesses.values())):
+            self._compare(state, action, first=taken)
         for state, _ in others:
-            for action, taken in self._witnesses.get(states[state].observation, ()):
+            for _, action, taken in self._witnesses.get(states[state].observation, ()):
                 self._compare(state, action, first=taken)
         actions = range(len(self._replayer.actions))
         turns = range(max([_TRIALS_OF_A_PAIR, *map(len, groups.values())]))
@@ -153,21 +158,38 @@ class Summaries:
             for action in actions:
                 self._compare(state, action)
 
-    def test_late(self, leaders: list[int], late: int, steps: int) -> None:
-        """Give every leader the values of a long episode, which may matter in only one of them."""
-        replayer = self._replayer
-        values = dict(replayer.states[late].snapshot[1])
-        if steps + 1 < min(replayer.clock.limit or LONG_EPISODE, LONG_EPISODE):
+    def test_late(self, leaders: list[int], episode: list[int], runs: int) -> None:
+        """Give every leader the values from each step of a long episode, the last step first."""
+        replayer, actions = self._replayer, range(len(self._replayer.actions))
+        if len(episode) < min(replayer.clock.limit or LONG_EPISODE, LONG_EPISODE):
             return
-        trials = [(values, leaders)]
-        if replayer.clock.limit is None:
-            trials.append(({field: _enlarged(value) for field, value in values.items()}, leaders[:3]))
-        for given, states in trials:
+        values = [dict(replayer.states[state].snapshot[1]) for state in episode]
+        paths = {
+            leader: [(a, path) for a in actions for path in self._paths(leader, a)] for leader in leaders
+        }
+        affordable = runs // (2 * sum(map(len, paths.values())))
+        trials: list[tuple[int | None, Any, list[int]]] = [
+            (steps, values[steps], leaders)
+            for steps in [len(values) - 1, *range(len(values) - 1)[:affordable]]
+        ]
+        if (replayer.clock.limit or inf) > LONG_EPISODE:
+            trials.append(
+                (None, {field: _enlarged(value) for field, value in values[-1].items()}, leaders[:3])
+            )
+        for steps, given, states in trials:
             for leader in states:
                 state = self._with_values(leader, given)
                 if self.leader(state) == leader:
-                    for action in range(len(replayer.actions)):
-                        self._compare(state, action, steps)
+                    # With many leaders one path for each action must do.
+                    for action, path in paths[leader] if affordable else dict(paths[leader]).items():
+                        self._compare(state, action, steps, path)
+
+    def _paths(self, state: int, action: int) -> list[tuple[int, ...]]:
+        """Some of the ways that an action's draws can fall: all of them, if there are very few."""
+        paths = {tuple(self._play(state, action, ())[1])}
+        if paths != {()}:
+            paths |= {tuple(self._play(state, action, (first,))[1]) for first in range(3)}
+        return sorted(paths)
 
     def _size(self, state: int) -> float:
         return sum(size_of(value) for _, value in self._replayer.states[state].snapshot[1])
@@ -217,7 +239,7 @@ class Summaries:
         states, clock = self._replayer.states, self._replayer.clock
         ours, theirs = dict(states[state].snapshot[1]), dict(states[leader].snapshot[1])
         differing = [field for field in ours if ours[field] != theirs[field]] or list(ours)
-        self._witnesses[states[state].observation].append((action, taken))
+        self._witnesses[states[state].observation].append((state, action, taken))
         expected = self._play(leader, action, taken)[0]
         guilty = [
             field

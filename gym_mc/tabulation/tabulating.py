@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,7 @@ from gym_mc.spaces import table_indexers
 from gym_mc.tabulation import reduction
 from gym_mc.tabulation.chance import odds
 from gym_mc.tabulation.checking import check, mismatch
-from gym_mc.tabulation.errors import CannotTabulate, ContinuousDraw, Restart, StepFailed
+from gym_mc.tabulation.errors import CannotTabulate, Restart, StepFailed
 from gym_mc.tabulation.fields import IGNORED, Field, Unread
 from gym_mc.tabulation.generators import real_generators
 from gym_mc.tabulation.growth import Growth, Step
@@ -66,12 +66,9 @@ def tabulate(
     )
     outside = Outside(sandbox.all_layers)
     with progress("Tabulating", 1, progress_bar) as show, sandbox.borrowed(), _leaving_no_trace(outside):
-        with outside.drawing_from(knowledge.generators):
-            try:
-                replayer, found = _search(knowledge, outside, max_states, show)
-            except ContinuousDraw:  # it may only have been passed through float()
-                with outside.sparing_uniforms():
-                    replayer, found = _search(knowledge, outside, max_states, show)
+        with outside.drawing_from(knowledge.generators), ExitStack() as stack:
+            knowledge.script.on_first_cast = lambda: stack.enter_context(outside.sparing_stand_ins())
+            replayer, found = _search(knowledge, outside, max_states, show)
         group = reduction.equivalent_states(found.model, found.truncates)
         initial = np.bincount(group, found.model.initial)
         if not all(np.allclose(np.bincount(group, other), initial, 1e-9, 0) for other in found.other_starts):

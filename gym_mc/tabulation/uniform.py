@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gym_mc.tabulation.chance import MAX_BRANCHES, Script
-from gym_mc.tabulation.errors import ContinuousDraw, calling_line
 
 # A narrower interval is rounding, such as that between 1 and the sum of some probabilities.
 _SLIVER = 1e-13
@@ -111,14 +110,17 @@ class Uniform:
         return "?"
 
     def refuse(self, *_: Any) -> NoReturn:
-        self._script.interrupt(
-            ContinuousDraw(
-                f"A uniform number is used as a continuous one in {calling_line()}. It may be scaled, "
-                "shifted, compared with numbers or made whole, but not kept, paid or observed."
-            )
+        self._script.refuse(
+            "a uniform number",
+            "it is continuous. It may be scaled, shifted, compared with numbers or made whole, "
+            "but not kept, paid or observed",
         )
 
-    __float__ = __pow__ = __rpow__ = __mod__ = __rtruediv__ = refuse
+    def __float__(self) -> NoReturn:
+        self._script.note_cast()
+        self.refuse()
+
+    __pow__ = __rpow__ = __mod__ = __rtruediv__ = refuse
 
     def _middle(self) -> float:
         return self._shift + self._scale * (self._bounds[0] + self._bounds[1]) / 2

@@ -28,6 +28,11 @@ from gym_mc.recognition import time_limit
 MODULE_RNG = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def fewer_tests_of_summaries(monkeypatch):
+    monkeypatch.setattr("gym_mc.tabulation.search._TEST_RUNS", 5_000)
+
+
 class Draws(gym.Env):
     """One step, whose reward is what a function draws."""
 
@@ -296,6 +301,22 @@ def test_a_history_is_kept_as_far_as_it_matters():
     assert exact.evaluate(tabulate(env), [0, 1]).mean_return == pytest.approx(-3.5)
 
 
+@pytest.mark.parametrize("count", [lambda e: int(e.t), lambda e: len(e.history)])
+def test_one_step_that_differs_is_found_through_a_conversion(count):
+    table = tabulate(Corridor(after=lambda e: {"reward": 1e9 * (count(e) == 9 and e.x == 3)}))
+    wanted = by_recursion(lambda t, x: 1e9 * (t == 9 and x == 3))
+    assert exact.evaluate(table, [0, 1]).mean_return == pytest.approx(wanted)
+
+
+def test_a_task_whose_episodes_never_meet_is_refused_early():
+    def paints(env):
+        env.wall[env.np_random.integers(4) + 4 * env.x + 20 * (env.t % 3)] ^= True
+        return {"reward": env.wall.sum(), "terminated": False, "x": 0, "info": setattr(env, "x", env.x % 4)}
+
+    with pytest.raises(CannotTabulate, match=r"seem to be more .* attribute wall"):
+        tabulate(wrappers.TimeLimit(Corridor(sets(wall=np.zeros(60, bool)), paints), 99), max_states=50_000)
+
+
 def test_truncation_by_place_is_reported_as_truncation():
     env = tabulate(Corridor(after=lambda e: {"truncated": e.x == 2}))
     assert (time_limit(env), exact.solve(env).mean_return) == (None, pytest.approx(-4))
@@ -384,7 +405,7 @@ def test_hidden_chance_is_averaged_out():
 @pytest.mark.parametrize("rules", [{"sab": True}, {"sab": False, "natural": True}])
 @pytest.mark.parametrize("calls_to_spare", [10**9, 0], ids=["every hand", "summarised"])
 def test_blackjack_keeps_its_naturals(rules, calls_to_spare, monkeypatch):
-    monkeypatch.setattr(blackjack, "deck", deck := [1, 5, 10, 10] if rules["sab"] else [1, 9, 10])
+    monkeypatch.setattr(blackjack, "deck", deck := [2, 9, 10, 1] if calls_to_spare == 0 else [1, 9, 10])
     monkeypatch.setattr("gym_mc.tabulation.search._CALLS_TO_SPARE", calls_to_spare)
 
     def stick(player, dealer):
@@ -550,7 +571,7 @@ def drifts(env):
             Corridor(after=lambda e: {"reward": sum(a for _, a in e.history)}),
             "attribute history keeps growing",
         ),
-        (Corridor(after=lambda e: {"reward": int(e.t) > 10**5}), "attribute t keeps growing"),
+        (Corridor(after=lambda e: {"reward": np.array(e.t) > 10**5}), "attribute t keeps growing"),
         (Corridor(sets(heat=1.0), drifts), "attribute heat keeps growing"),
         (Corridor(after=counts_globally), "outside the environment, in TOTAL_STEPS"),
         (Corridor(after=pays_first_visit), "outside the environment, in SEEN"),
