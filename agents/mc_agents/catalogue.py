@@ -17,6 +17,9 @@ from mc_agents.monte_carlo.off_policy_prediction import OffPolicyMCPrediction
 from mc_agents.monte_carlo.on_policy import OnPolicyMC
 from mc_agents.monte_carlo.prediction import MCPrediction
 from mc_agents.monte_carlo.ucb import MCUCB
+from mc_agents.planning.dyna_q import DynaQ
+from mc_agents.temporal_difference.double_q_learning import DoubleQLearning
+from mc_agents.temporal_difference.expected_sarsa import ExpectedSARSA
 from mc_agents.temporal_difference.q_learning import QLearning
 from mc_agents.temporal_difference.sarsa import SARSA
 
@@ -28,7 +31,10 @@ __all__ = [
     "SARSA",
     "UCB1",
     "Agent",
+    "DoubleQLearning",
+    "DynaQ",
     "EpsilonGreedy",
+    "ExpectedSARSA",
     "ExploreThenCommit",
     "GradientBandit",
     "LinUCB",

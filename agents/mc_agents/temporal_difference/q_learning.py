@@ -1,11 +1,11 @@
 """Q-learning: Sutton & Barto, section 6.5."""
 
 from gym_mc.jit import inline
+from mc_agents.bases.batch import BatchQLearning
+from mc_agents.bases.temporal_difference import TemporalDifferenceAgent, learn_toward
 from mc_agents.rules.actions import EPSILON_GREEDY, action_value, leader
 from mc_agents.rules.base import Learner, Rules
 from mc_agents.rules.control import explore, watch
-from mc_agents.temporal_difference.base import TemporalDifferenceAgent, learn_toward
-from mc_agents.temporal_difference.batch import BatchQLearning
 
 
 @inline

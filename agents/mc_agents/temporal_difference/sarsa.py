@@ -1,14 +1,23 @@
-"""SARSA: Sutton & Barto, section 6.4."""
+"""SARSA, n-step SARSA and SARSA(λ): Sutton & Barto, sections 6.4, 7.2 and 12.7."""
 
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+from gymnasium import Space
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
+from mc_agents.bases.temporal_difference import TemporalDifferenceAgent, learn_toward, step_size_for
 from mc_agents.rules.actions import EPSILON_GREEDY, action_value, soft_action
-from mc_agents.rules.base import NO_ACTION, Learner, Rules
+from mc_agents.rules.base import NO_ACTION, Learner, Rules, n_actions
 from mc_agents.rules.control import explore, watch_on_policy
+from mc_agents.rules.estimates import UNSET
+from mc_agents.rules.n_step import N_STEP_MEMORY, learn_n_step
 from mc_agents.rules.scouting import is_scouting, scout_action
-from mc_agents.temporal_difference.base import TemporalDifferenceAgent, learn_toward
+from mc_agents.rules.traces import TRACE_MEMORY, current_value, learn_with_traces, pair_cell
+from mc_agents.settings import setting
+from mc_agents.state import AgentState
 
 
 @inline
@@ -16,16 +25,49 @@ def update(agent: Learner, state: int, action: int, reward: float, next_state: i
     if terminated:
         learn_toward(agent, state, action, reward)
         return NO_ACTION
+    next_action, next_value, scouts = _choose_next(agent, next_state)
+    learn_toward(agent, state, action, reward + agent.settings.gamma * next_value)
+    return scout_action(agent, next_state) if scouts else next_action
+
+
+@inline
+def update_n_step(
+    agent: Learner, state: int, action: int, reward: float, next_state: int, terminated: bool, truncated: bool
+) -> int:
+    next_action, next_value, scouts = _END if terminated else _choose_next(agent, next_state)
+    learn_n_step(learn_toward, agent, state, action, reward, next_value, terminated or truncated or scouts)
+    return scout_action(agent, next_state) if scouts else next_action
+
+
+@inline
+def update_with_traces(
+    agent: Learner, state: int, action: int, reward: float, next_state: int, terminated: bool, truncated: bool
+) -> int:
+    if not terminated:
+        for each in range(n_actions(agent)):  # a value collects what its trace has earned when it is read
+            current_value(pair_cell, agent, next_state, each)
+    next_action, next_value, scouts = _END if terminated else _choose_next(agent, next_state)
+    error = reward + agent.settings.gamma * next_value - current_value(pair_cell, agent, state, action)
+    step_size = step_size_for(agent, agent.Q[state, action], agent.memory.pairs[state, action], error)
+    bounded, is_last = agent.settings.step_size == UNSET, terminated or truncated or scouts
+    learn_with_traces(pair_cell, agent, state, action, error, step_size, bounded, is_last)
+    return scout_action(agent, next_state) if scouts else next_action
+
+
+@inline
+def _choose_next(agent: Learner, next_state: int) -> tuple[int, float, bool]:
+    """A', Q(S', A'), and whether a scout acts instead. A return then stops there, with the policy's value."""
     next_action = soft_action(action_value, agent, next_state, agent.settings.epsilon)
-    learn_toward(agent, state, action, reward + agent.settings.gamma * agent.Q[next_state, next_action].value)
-    # A scout goes its own way, but the target is still what the policy would have done.
-    if agent.settings.chooses_epsilon and is_scouting(agent):
-        return scout_action(agent, next_state)
-    return next_action
+    scouts = agent.settings.chooses_epsilon and is_scouting(agent)
+    return next_action, agent.Q[next_state, next_action].value, scouts
 
 
+_END = NO_ACTION, 0.0, False
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class SARSA(TemporalDifferenceAgent):
-    """Learns the values of its own epsilon-greedy policy, one step at a time.
+    """Learns the values of its own epsilon-greedy policy.
 
     It also takes the arguments of `ControlAgent`. Where no state recurs, a pair's nth update has step size
     1/n^0.6 by default.
@@ -33,9 +75,36 @@ class SARSA(TemporalDifferenceAgent):
     Args:
         epsilon: The chance of an action drawn from all of them, or a schedule. By default it is 0.1, and
             fades where states recur.
+        n: How many rewards a target holds before it takes an estimate for the rest.
+        trace_decay: λ, for eligibility traces in place of `n`.
     """
 
-    rules = Rules(EPSILON_GREEDY, after_step=update, after_episode=watch_on_policy, behavior=explore)
+    n: int = setting(1, low=1, high=1_000_000, whole=True, fixed=True)
+    trace_decay: float = setting(0.0, high=1, fixed=True)
+
+    @property
+    def rules(self) -> Rules:  # type: ignore[override]
+        rule: Any = update_with_traces if self.trace_decay else update_n_step if self.n > 1 else update
+        return Rules(EPSILON_GREEDY, after_step=rule, after_episode=watch_on_policy, behavior=explore)
+
+    def _change_setting(self, name: str, value: Any) -> None:
+        wanted = {"n": self.n, "trace_decay": self.trace_decay, name: value}
+        if wanted["n"] != 1 and wanted["trace_decay"] != 0:
+            raise ValueError("Give SARSA either n or trace_decay, not both.")
+        super()._change_setting(name, value)
+
+    def _new_state(self, observation_space: Space[Any], action_space: Space[Any]) -> AgentState:
+        # Only what is used, since each episode's memory takes time to clear.
+        further = TRACE_MEMORY if self.trace_decay else N_STEP_MEMORY if self.n > 1 else {}
+        vars(self)["memory"] = {**type(self).memory, **further}
+        return super()._new_state(observation_space, action_space)
+
+    def _after_loading(self) -> None:
+        """A cell keeps the place of its trace in a field that is not saved."""
+        point = self._state.resume_point
+        if point and "memory.traces" in point.arrays:
+            traces = point.arrays["memory.traces"][: point.arrays["memory.fade"]["size"][0]]
+            self._state.Q["first_visit"][traces["state"], traces["action"]] = np.arange(len(traces))
 
     def _state_values(self, states: Indices) -> Any:
         return self._policy_values(states)
