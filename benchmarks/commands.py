@@ -18,6 +18,7 @@ COMMANDS = {
     "evaluate BlackjackInfinite-v0 agent.zip": "",
     "solve BlackjackInfinite-v0": "",
     "compare BlackjackInfinite-v0": "",
+    "compare BlackjackInfinite-v0 --jobs 2": "",
     "ope log.csv": "",
     "figures 5.1": "",
 }
@@ -50,7 +51,7 @@ def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "log.csv").write_text(LOG)
         for command, goal in COMMANDS.items():
-            name = f"gym-mc {command.split()[0]}"
+            name = f"gym-mc {command.split()[0]}" + " --jobs 2" * ("--jobs" in command)
             with tempfile.TemporaryDirectory() as cache:
                 yield Row(f"{name}, cold", command_seconds(command, folder, cache), "s")
                 warm = min(command_seconds(command, folder, cache) for _ in range(3))

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from support import Scripted, every_agent, snapshot
 
-from gym_mc import exact
+from gym_mc import FiniteMDPEnv, exact
 from mc_agents import Agent, OnPolicyMC, QLearning
 from mc_agents.cli import main
 from mc_agents.cli.options import parse_value
@@ -307,3 +307,47 @@ def test_a_stable_baselines3_file_is_called_what_it_is(capsys):
         archive.writestr("_stable_baselines3_version", "2.7.0")
     assert main(["evaluate", BLACKJACK, "ppo.zip"]) == 1
     assert "is a Stable-Baselines3 model" in capsys.readouterr().err
+
+
+def test_a_random_map_is_the_same_in_every_command(run):
+    solved = run("solve FrozenLake-v1 -e map_name=none --json")
+    assert solved == run("solve FrozenLake-v1 -e map_name=none --json")
+    evaluated = run("evaluate FrozenLake-v1 optimal -e map_name=none --seed 3 --json")
+    assert evaluated["mean_return"] == pytest.approx(solved["mean_return"])
+
+
+def test_every_command_can_tabulate(run, register, capsys):
+    register(lambda: Scripted([1.0, 2.0]))
+    assert main(["solve", "Own-v0"]) == 1
+    assert "--tabulate" in capsys.readouterr().err
+    for line in "solve Own-v0", "train Own-v0 QLearning --timesteps 50", "evaluate Own-v0 agent.zip":
+        result = run(f"{line} --tabulate --json")
+        assert (result["mean_return"], result.get("method", "exact")) == (3, "exact")
+    assert run("compare Own-v0 QLearning --tabulate --timesteps 50 --seeds 1 --json")["optimum"] == 3
+
+
+def test_commands_show_labels(run, register):
+    table = {("a", 1): {"go": [(1.0, "end", 4.0, True)], "stop": [(1.0, "end", 1.0, True)]}, "end": {}}
+    register(lambda: FiniteMDPEnv(table, {("a", 1): 1.0}))
+    (row,) = run("solve Own-v0 --json")["values"]
+    assert (row["observation"], row["action"], row["value"]) == (["a", 1], "go", 4)
+    assert run("train Own-v0 QLearning --timesteps 500 --json")["mean_return"] == 4
+    assert "go" in run("evaluate Own-v0 agent.zip --values")
+
+
+def test_estimates_are_listed_beside_values_of_their_own_discount(run):
+    run("train FrozenLake-v1 QLearning gamma=0.5 -e is_slippery=no --timesteps 1e5")
+    first = run("evaluate FrozenLake-v1 agent.zip -e is_slippery=no --values --json")["values"][0]
+    assert first["value"] == pytest.approx(0.5**5) == pytest.approx(first["estimate"], rel=0.05)
+
+
+def test_evaluate_gives_an_interval_on_a_shoe(run):
+    result = run("evaluate BlackjackCasino-v0 1,0,0,0,0 -e decks=6 --eval-episodes 200000 --json")
+    low, high = result["interval"]
+    assert low - 0.002 < exact.evaluate("BlackjackCasino-v0", [1, 0, 0, 0, 0]).mean_return < high + 0.002
+    assert high - low < 0.01
+
+
+def test_taxis_mask_is_obeyed_on_request(run):
+    assert run("evaluate Taxi-v4 uniform --json")["mean_return"] < -700
+    assert run("evaluate Taxi-v4 uniform --use-action-mask --json")["mean_return"] > -200

@@ -1,5 +1,7 @@
 import csv
 import json
+import os
+import random
 import subprocess
 import sys
 import threading
@@ -13,11 +15,11 @@ import pytest
 from scipy import stats
 from support import Scripted, assert_within_errors, blackjack, chain, loops, stepped, stick_on_20
 
-from gym_mc import exact
+from gym_mc import FiniteMDPEnv, exact, tabulate
 from mc_agents import MCUCB, UCB1, EpsilonGreedy, MCExploringStarts, MCPrediction, OnPolicyMC, QLearning
-from mc_agents.experiments import compare
+from mc_agents.experiments import compare, score
 from mc_agents.experiments.fingerprint import fingerprint
-from mc_agents.experiments.scoring import Scorer
+from mc_agents.experiments.learners import factory_for
 
 BLACKJACK = "BlackjackInfinite-v0"
 
@@ -102,10 +104,10 @@ def test_default_agents_suit_the_environment_and_chosen_starts_are_marked():
 
 def test_sampled_scores_agree_with_exact_ones():
     for env, policy, gamma in (blackjack(), stick_on_20, 1.0), (loops(5), [0.3, 0.7], 0.8):
-        score = Scorer(gamma, episodes=3000).score(stepped(env), policy)
-        assert (score.method, score.cut) == ("sampled", False)
+        found = score(stepped(env), policy, 3000, gamma=gamma)
+        assert (found.method, found.cut, found.episodes) == ("sampled", False, 3000)
         assert_within_errors(
-            score.mean_return, exact.evaluate(env, policy, gamma).mean_return, score.standard_error
+            found.mean_return, score(env, policy, gamma=gamma).mean_return, found.standard_error
         )
 
 
@@ -369,3 +371,170 @@ def test_sb3_learns_where_there_is_no_model_and_refuses_clearly(sb3):
         compare(BLACKJACK, ["SAC"])
     with pytest.raises(TypeError, match="fresh learner"):
         compare(BLACKJACK, [sb3.A2C("MlpPolicy", blackjack(), device="cpu")])
+
+
+def now_or_later():
+    """1 at once, or 2 after two more steps: the better choice depends on the discount."""
+    table = {
+        "start": {"now": [(1.0, "end", 1.0, True)], "later": [(1.0, "wait", 0.0, False)]},
+        "wait": {"later": [(1.0, "last", 0.0, False)]},
+        "last": {"later": [(1.0, "end", 2.0, True)]},
+        "end": {},
+    }
+    return FiniteMDPEnv(table, {"start": 1.0})
+
+
+def test_learners_train_with_the_discount_of_the_scores_unless_given_their_own():
+    agents = {
+        "name": "QLearning",
+        "agent": QLearning(epsilon=0.3),
+        "function": lambda env, seed: QLearning(seed=seed),
+        "own": QLearning(gamma=1, epsilon=0.3),
+    }
+    result = compare(now_or_later(), agents, 2000, 1, points=1, gamma=0.5)
+    assert [scores[0, 0] for scores in result.scores.values()] == [1, 1, 1, 0.5]
+
+
+def test_sb3_trains_with_that_discount_too(sb3):
+    made = []
+
+    def factory(env, seed):
+        made.append(sb3.A2C("MlpPolicy", env, seed=seed, device="cpu"))
+        return made[-1]
+
+    agents = {"function": factory, "name": "DQN", "own": partial(sb3.A2C, "MlpPolicy", gamma=0.99)}
+    result = compare(BLACKJACK, agents, 5, 1, points=1, gamma=0.5)
+    assert (made[-1].gamma, made[-1].rollout_buffer.gamma) == (0.5, 0.5)
+    assert [each["gamma"] for each in result.parameters.values()] == [0.5, 0.5, 0.99]
+
+
+def test_the_multiprocessing_backend_gives_the_same_result(tmp_path):
+    run = partial(compare, BLACKJACK, MIXED, 2000, 3, points=2)
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        spread = run(output=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 6
+    assert_same_scores(spread, run())
+
+
+def test_a_random_map_is_the_same_for_every_run_and_its_optimum():
+    maps = []
+
+    def make_env():
+        maps.append(gym.make("FrozenLake-v1", map_name=None))
+        return maps[-1]
+
+    compare(make_env, ["QLearning"], 10, 2, points=1)
+    assert len(maps) > 1
+    assert len({env.unwrapped.desc.tobytes() for env in maps}) == 1
+    assert np.random.default_rng().random() != np.random.default_rng().random()
+
+
+def test_runs_repeat_where_the_environment_uses_the_global_generators():
+    env, before = gym.wrappers.TransformReward(chain(2), lambda _: random.random()), random.getstate()
+    few, many = (compare(env, ["QLearning"], 40, 2, points=n, eval_episodes=5) for n in (1, 4))
+    assert few.summary("QLearning", "earned") == pytest.approx(many.summary("QLearning", "earned"))
+    assert few.scores["QLearning"][0, 0] != few.scores["QLearning"][1, 0]
+    assert random.getstate() == before
+
+
+def test_earned_is_the_mean_return_of_the_episodes_between_points():
+    env = gym.wrappers.RecordEpisodeStatistics(blackjack(), buffer_length=6000)
+    QLearning(seed=0).learn(env, total_episodes=6000)
+    result = compare(BLACKJACK, ["QLearning"], seeds=1, episodes=6000, points=3)
+    np.testing.assert_allclose(
+        result.earned["QLearning"][0], np.reshape(env.return_queue, (3, -1)).mean(axis=1)
+    )
+    assert result.summary("QLearning", "earned")[0] == pytest.approx(np.mean(env.return_queue))
+    assert result.timesteps[-1] == sum(env.length_queue)
+    assert "6,000 episodes" in str(result)
+
+
+def test_sb3_earns_too_and_no_ended_episode_is_no_figure(sb3):
+    result = compare(chain(4, last_reward=3.0), ["A2C", "QLearning"], 8, 1, points=4)
+    for earned in result.earned.values():
+        np.testing.assert_array_equal(earned, [[np.nan, 3, np.nan, 3]])
+
+
+def test_a_sweep_keeps_its_parameters(tmp_path):
+    agents = [
+        QLearning(epsilon=rate, step_size=size) for rate in np.linspace(0.1, 0.3, 3) for size in (0.5, 1)
+    ]
+    result = compare(BLACKJACK, agents, 100, 2, points=1)
+    assert sorted(result.varying) == ["epsilon", "step_size"]
+    result.to_csv(tmp_path / "sweep.csv")
+    rows = list(csv.DictReader((tmp_path / "sweep.csv").read_text().splitlines()))
+    assert [row["epsilon"] for row in rows[::4]] == ["0.1", "0.2", "0.3"]
+    part = result.select("QLearning", epsilon=[0.1, 0.1 + 0.2], step_size=1)
+    assert list(part.scores) == ["QLearning step_size=1 epsilon=0.1", "QLearning step_size=1 epsilon=0.3"]
+    (line, _) = part.plot(against="epsilon").axes[0].lines
+    assert line.get_xydata().T.tolist() == [[0.1, 0.3], [each.mean() for each in part.scores.values()]]
+    for wrong, message in (
+        ({"epsilon": 0.4}, "one of 0.1, 0.2, 0.3"),
+        ({"alpha": 1}, "no.* parameter 'alpha'"),
+    ):
+        with pytest.raises(ValueError, match=f"(?i){message}"):
+            result.select(**wrong)
+
+
+def test_a_label_keeps_a_default_that_the_sweep_varies():
+    labels = compare("KArmedBandit-v0", [EpsilonGreedy(epsilon=rate) for rate in (0.1, 0.2)], 10, 1).scores
+    assert list(labels) == ["EpsilonGreedy epsilon=0.1", "EpsilonGreedy epsilon=0.2"]
+
+
+def test_a_run_in_the_first_format_is_made_again(tmp_path):
+    run = partial(compare, BLACKJACK, ["QLearning"], 200, 1, points=1, output=tmp_path)
+    first, (path,) = run(), tmp_path.iterdir()
+    old = {"scores": [9.0], "regret": [0.0], "seconds": [1.0]}
+    path.write_text(json.dumps({"format": "gym-mc run", "version": 1, "key": path.stem, "run": old}))
+    assert_same_scores(run(), first)
+
+
+def test_a_set_in_a_users_code_has_one_fingerprint_in_every_process():
+    script = "from mc_agents.experiments.fingerprint import fingerprint as f; print(f(lambda x: x in {%s}))"
+    command = [sys.executable, "-c", script % ", ".join(map(repr, "abcdefgh"))]
+    assert len({subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": n}) for n in "12"}) == 1
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, stepped], ids=["model", "stepped"])
+def test_maskable_ppo_and_our_agents_are_trained_and_scored_with_masks(sb3, wrap):
+    pytest.importorskip("sb3_contrib")
+    agents = {"PPO": factory_for("MaskablePPO", n_steps=64, n_epochs=1), "Q": QLearning}
+    result = compare(
+        wrap(gym.make("Taxi-v4", max_episode_steps=20)), agents, 65, 1, points=1, eval_episodes=5
+    )
+    for label in agents:  # only an action that the mask forbids costs more than 1
+        assert min(result.scores[label][0, 0], result.earned[label][0, 0]) >= -20 - 1e-9
+
+
+def test_the_interval_on_a_shoe_covers_the_truth():
+    shoe, policy = gym.make("BlackjackCasino-v0", decks=1), exact.solve("BlackjackCasino-v0")
+    truth = score(shoe, policy, 5_000_000, seed=100).mean_return
+    intervals = [score(shoe, policy, 10_000, seed=seed).interval for seed in range(100)]
+    assert 88 <= sum(low < truth < high for low, high in intervals) < 100
+
+
+def test_compare_runs_on_a_shoe_and_on_a_tabulated_environment():
+    (run,) = compare(gym.make("BlackjackCasino-v0", decks=2), ["QLearning"], 100_000, 1, points=1).runs[
+        "QLearning"
+    ]
+    assert run.compiled
+    assert run.sampled
+    assert -0.1 < run.scores[0] < 0.02
+    (run,) = compare(tabulate(stepped(chain(3))), ["QLearning"], 10, 1, points=1).runs["QLearning"]
+    assert (run.compiled, run.sampled, run.scores) == (True, False, [1])
+
+
+def test_a_policy_that_never_ends_is_played_up_to_the_default_cut():
+    found = score("CliffWalking-v1", [0, 0, 0, 1])
+    assert (found.mean_return, found.cut) == (-100_000, True)
+
+
+def test_a_contextual_bandit_is_scored_on_its_mean_rewards():
+    linear = gym.make("ContextualBandit-v0", weights=[[1.0], [-1.0]])
+    best = score(linear, lambda context: int(context[0] < 0), 5000)
+    assert_within_errors(best.mean_return, np.sqrt(2 / np.pi), best.standard_error)
+    table = gym.make("ContextualBandit-v0", features=[[0.0], [1.0], [1.0], [1.0]], labels=list("abbb"))
+    assert score(table, [0.0, 1.0])[:3] == (0.75, 0, "exact")
+    result = compare(table, ["LinUCB"], 300, 1, points=1)
+    assert (result.scores["LinUCB"][0, 0], result.optimum) == (1, 1)
+    assert result.regret["LinUCB"][0, 0] == pytest.approx(300 * (1 - result.earned["LinUCB"][0, 0]))

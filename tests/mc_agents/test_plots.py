@@ -12,7 +12,7 @@ import pytest
 from mpl_toolkits.mplot3d import Axes3D
 from support import blackjack, chain, loops, stick_on_20
 
-from gym_mc import exact
+from gym_mc import FiniteMDPEnv, exact
 from mc_agents import UCB1, EpsilonGreedy, MCPrediction, OffPolicyMCPrediction, OnPolicyMC, ope, plots
 from mc_agents.experiments import compare, testbed
 
@@ -303,3 +303,74 @@ def test_the_labels_of_sample_counts_do_not_overlap(episodes):
     assert len(boxes) >= 2
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
     assert not any(label.get_text() for label in ax.get_xticklabels(minor=True))
+
+
+def arrows_of(figure):
+    """For each cell with an arrow, the sign of its change in row and column."""
+    (quiver,) = (each for each in figure.axes[0].collections if hasattr(each, "U"))
+    cells = zip(quiver.Y.round(), quiver.X.round(), np.sign(quiver.V), np.sign(quiver.U), strict=True)
+    return {(row, column): (down, right) for row, column, down, right in cells}
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        gym.make("FrozenLake-v1", map_name="8x8", is_slippery=False),
+        gym.make("CliffWalking-v1"),
+        gym.make("GridWorld-v0", moves=8),
+    ],
+)
+def test_a_grid_shows_each_value_in_its_cell_and_arrows_that_point_where_the_action_goes(env):
+    optimal = exact.solve(env, 0.9)
+    figure = plots.grid_values(env, optimal)
+    table, arrows = figure.axes[0].images[1].get_array(), arrows_of(figure)
+    assert arrows == arrows_of(plots.grid_policy(env, optimal))
+    state, ended = env.reset(seed=0)[0], False
+    while not ended:
+        cell = divmod(state, table.shape[1])
+        assert table[cell] == optimal.state_value(state)
+        state, _, ended, *_ = env.step(int(optimal.predict(state)[0]))
+        assert divmod(state, table.shape[1]) == tuple(np.add(cell, arrows[cell]))
+
+
+def test_a_users_grid_needs_only_its_moves():
+    table = {(0, 0): {"e": [(1.0, (0, 1), 0.0, False)]}, (0, 1): {"s": [(1.0, "end", 2.0, True)]}, "end": {}}
+    env = FiniteMDPEnv(table, {(0, 0): 1.0})
+    figure = plots.grid_values(env, exact.solve(env, 0.5), moves=[(0, 1), (1, 0)])
+    assert figure.axes[0].images[1].get_array().tolist() == [[1, 2]]
+    assert arrows_of(figure) == {(0, 0): (0, 1), (0, 1): (1, 0)}
+    with pytest.raises(ValueError, match=r"grid=\(height, width"):
+        plots.grid_values(loops(), exact.solve(loops()))
+    with pytest.raises(ValueError, match="does not fit 3 observations"):
+        plots.grid_values(loops(), exact.solve(loops()), grid=(2, 2))
+
+
+def test_an_untrained_agent_leaves_the_grid_empty():
+    env = gym.make("FrozenLake-v1")
+    figure = plots.grid_values(env, OnPolicyMC(env=env))
+    assert figure.axes[0].images[1].get_array().mask.all()
+    assert figure._repr_png_()
+
+
+def test_a_trajectory_runs_from_its_start_to_the_finish_and_breaks_at_a_crash():
+    env = gym.make("Racetrack-v0", track="...F\n....\nS..#", slip=0)
+    optimal = exact.solve(env)
+    (path,) = plots.trajectories(env, optimal, starts=[(2, 0, 0, 0)]).axes[0].lines
+    assert path.get_xydata()[[0, -1]].tolist() == [[0, 2], [3, 0]]
+    assert len(path.get_xydata()) == 1 - optimal.mean_return
+    path, crosses = plots.trajectories(env, np.eye(9)[5], 1, max_steps=2).axes[0].lines
+    np.testing.assert_array_equal(path.get_xdata(), [0, 1, np.nan, 0])
+    assert crosses.get_xydata().tolist() == [[1, 2]]
+
+
+def test_a_legend_of_27_entries_is_whole_and_clear_of_the_plot():
+    ax = plots.new_figure().add_subplot()
+    for height in range(27):
+        figure = plots.curve(
+            [0, 1], height, label=f"QLearning gamma=0.99 step_size=0.1 epsilon={height}", ax=ax
+        )
+    figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    assert not box.overlaps(ax.bbox)
+    assert all(figure.bbox.contains(*corner) for corner in box.corners())
+    assert ax.bbox.width > 5 * figure.dpi

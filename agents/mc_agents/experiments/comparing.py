@@ -11,12 +11,14 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs, parallel, wrap_non_picklable_objects
 
 from gym_mc.checks import whole_number
 from gym_mc.files import check_writable
 from gym_mc.progress import progress
 from gym_mc.recognition import Env
 from mc_agents.experiments.comparison import Comparison
+from mc_agents.experiments.environments import recognised
 from mc_agents.experiments.learners import default_agents, is_maskable, labelled, plain_parameters
 from mc_agents.experiments.runs import Run, Task, Unit, checked_learner, leaves_untouched, perform
 from mc_agents.experiments.scoring import Scorer
@@ -83,6 +85,7 @@ def compare(
             label: Task(make_env, factory, seeds[0], counts, unit, gamma, scorer)
             for label, factory in factories.items()
         }
+        _compile_together(firsts.values(), n_jobs)
         learners = {label: checked_learner(task) for label, task in firsts.items()}
         if any(map(is_maskable, learners.values())) and "action_mask" in example.reset(seed=0)[1]:
             scorer = replace(scorer, use_action_mask=True)
@@ -92,8 +95,8 @@ def compare(
                 for seed, path in run_paths(Path(output), first, learner, seeds).items():
                     check_writable(path)
                     paths[label, seed] = path
-            if leaves_untouched(learner, example, scorer.use_action_mask):
-                first = replace(first, make_env=partial(nullcontext, example))  # so its model is built once
+            if leaves_untouched(learner, example):
+                first = replace(first, make_env=lambda: nullcontext(example))  # so its model is built once
             tasks |= {(label, seed): replace(first, seed=seed) for seed in seeds}
         optimum = scorer.optimum(example)
         runs = _perform_all(tasks, paths, n_jobs, progress_bar)
@@ -109,6 +112,19 @@ def compare(
     )
 
 
+def _compile_together(tasks: Iterable[Task], n_jobs: int | None) -> None:
+    """Share out the compiling among any workers. This process then finds the code on disk."""
+    if effective_n_jobs(n_jobs) > 1:
+        list(_as_finished(_warm_up, [(task,) for task in tasks], n_jobs))
+
+
+def _warm_up(task: Task) -> None:
+    learner = checked_learner(task)
+    with task.make_env() as env:
+        if recognised(env):  # scoring compiles the agent's greedy choice
+            task.scorer.score(env, learner)
+
+
 def _perform_all(
     tasks: dict[RunKey, Task], paths: dict[RunKey, Path], n_jobs: int | None, progress_bar: bool
 ) -> dict[RunKey, Run]:
@@ -116,7 +132,8 @@ def _perform_all(
     runs = {key: run for key, path in paths.items() if (run := read_run(path, tasks[key]))}
     with progress(f"{len(tasks)} runs", len(tasks), progress_bar) as advance_to:
         advance_to(len(runs))
-        for key, run in _as_finished([(key, task) for key, task in tasks.items() if key not in runs], n_jobs):
+        missing = [(key, task) for key, task in tasks.items() if key not in runs]
+        for key, run in _as_finished(_perform_keyed, missing, n_jobs):
             if key in paths:
                 write_run(paths[key], key[0], tasks[key], run)
             runs[key] = run
@@ -124,15 +141,15 @@ def _perform_all(
     return runs
 
 
-def _as_finished(tasks: list[tuple[RunKey, Task]], n_jobs: int | None) -> Iterator[tuple[RunKey, Run]]:
-    from joblib import Parallel, delayed, effective_n_jobs, parallel, wrap_non_picklable_objects
-
+def _as_finished(
+    function: Callable[..., Any], calls: list[tuple[Any, ...]], n_jobs: int | None
+) -> Iterator[Any]:
     if parallel.get_active_backend()[0].supports_return_generator:
-        jobs = [delayed(_perform_keyed)(*each) for each in tasks]
+        jobs = [delayed(function)(*arguments) for arguments in calls]
         yield from Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(jobs)
         return
     # The multiprocessing backend gives results only at the end of a call, and cannot send a lambda.
-    jobs = [delayed(_perform_keyed)(key, wrap_non_picklable_objects(task)) for key, task in tasks]
+    jobs = [delayed(wrap_non_picklable_objects(partial(function, *arguments)))() for arguments in calls]
     size = effective_n_jobs(n_jobs)
     with Parallel(n_jobs) as workers:
         for first in range(0, len(jobs), size):

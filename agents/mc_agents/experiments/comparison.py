@@ -215,7 +215,8 @@ class Comparison:
 
     def _notes(self) -> list[str]:
         runs = [run for runs in self.runs.values() for run in runs]
-        notes = [f"Returns are {'sampled' if runs[0].sampled else 'exact'}, for the greedy policy."]
+        method = "sampled" if all(run.sampled for run in runs) else "exact"
+        notes = [f"Returns are {method}, for the greedy policy."]
         if self.optimum is not None:
             notes[0] += f" The optimum is {self.optimum:.4f}."
         if len(self.seeds) > 1:

@@ -11,10 +11,10 @@ from gym_mc.envs.contextual_bandit import ContextualBanditEnv
 from gym_mc.recognition import Env, RecognisedEnv, UnknownEnvironment, recognise
 
 
-def recognised(env: Env, use_action_mask: bool = False) -> RecognisedEnv | None:
+def recognised(env: Env) -> RecognisedEnv | None:
     """The environment behind any recorders, if it can be scored without being stepped."""
     with suppress(UnknownEnvironment):
-        return recognise(env, through_recorders=True, use_action_mask=use_action_mask)
+        return recognise(env, through_recorders=True)
     return None
 
 
@@ -26,6 +26,11 @@ def bandit_of(env: Env) -> KArmedBanditEnv | None:
 def contextual_bandit_of(env: Env) -> ContextualBanditEnv | None:
     """Likewise the contextual bandit."""
     return env.unwrapped if isinstance(env.unwrapped, ContextualBanditEnv) else None
+
+
+def is_table(bandit: ContextualBanditEnv | None) -> bool:
+    """Whether it was made from a classification table, where the best arm always pays 1."""
+    return hasattr(bandit, "classes")
 
 
 def with_action_masks(env: Env) -> Env:

@@ -40,6 +40,8 @@ class _Hasher(NumpyHasher):  # type: ignore[misc]
         if value is not tuple and isinstance(value, FunctionType | CodeType | ModuleType | type):
             # Given as state, a description may lead back to the value that it describes.
             return tuple, (), _description(value)
+        if isinstance(value, frozenset):  # its order differs between processes, and joblib sorts only sets
+            return tuple, (), [sorted(map(fingerprint, value))]
         if value is sys.stdout or value is sys.stderr:
             return tuple, ()
         for kind, attribute in _DECORATORS.items():

@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib import import_module
-from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from gym_mc.recognition import Env
 from mc_agents.agent import Agent
@@ -104,7 +105,7 @@ def set_discount(learner: Any, factory: Factory, gamma: float) -> None:
         # Stable-Baselines3's buffers have taken a copy by now.
         buffers = (getattr(learner, name, None) for name in ("rollout_buffer", "replay_buffer"))
         for holder in (learner, *buffers):
-            if hasattr(holder, "gamma"):
+            if holder is not None and hasattr(holder, "gamma"):
                 holder.gamma = gamma
 
 
@@ -165,9 +166,10 @@ def _label(learner: Any, others: Iterable[Any] = ()) -> str:
 
 def plain(value: Any) -> Any:
     """A parameter's value as a number or text. Rounding errors go, such as those of `np.linspace`."""
+    value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, str | int | None):
         return value
-    if isinstance(value, Real):
-        return float(f"{value:.12g}") if value % 1 or isinstance(value, float) else int(value)
-    has_own_text = type(value).__repr__ is not object.__repr__ and not isinstance(value, partial | type)
-    return str(value) if has_own_text and not inspect.isroutine(value) else _label(value)
+    if isinstance(value, float):
+        return float(f"{value:.12g}")
+    # An address in memory would differ from run to run.
+    return _label(value) if isinstance(value, partial | type) or " at 0x" in str(value) else str(value)

@@ -10,7 +10,13 @@ from typing import Any, Literal
 
 from gym_mc.recognition import Env
 from mc_agents.agent import Agent
-from mc_agents.experiments.environments import bandit_of, recognised, with_action_masks
+from mc_agents.experiments.environments import (
+    bandit_of,
+    contextual_bandit_of,
+    is_table,
+    recognised,
+    with_action_masks,
+)
 from mc_agents.experiments.learners import Factory, Progress, is_maskable, set_discount
 from mc_agents.experiments.scoring import Scorer
 from mc_agents.support.seeding import seeded_globals
@@ -78,10 +84,10 @@ def checked_learner(task: Task) -> Any:
         return learner
 
 
-def leaves_untouched(learner: Any, env: Env, use_action_mask: bool) -> bool:
+def leaves_untouched(learner: Any, env: Env) -> bool:
     """Whether runs of this `checked_learner` neither step the environment nor change it."""
-    found = isinstance(learner, Agent) and learner.compiled and recognised(env, use_action_mask)
-    return bool(found and not (found.recorders or found.world().has_memory or use_action_mask))
+    found = isinstance(learner, Agent) and learner.compiled and recognised(env)
+    return bool(found and not (found.recorders or found.world().has_memory))
 
 
 def perform(task: Task) -> Run:
@@ -95,7 +101,8 @@ def perform(task: Task) -> Run:
             env if is_recognised or (bandit and bandit.drift) else stack.enter_context(task.make_env())
         )
         gaps = bandit.means.max() - bandit.means if bandit and is_recognised and not bandit.drift else ()
-        run, before = Run(), Progress(0, 0, 0.0, ())
+        classifies = is_recognised and is_table(contextual_bandit_of(env))
+        run, before, resumed = Run(), Progress(0, 0, 0.0, ()), 0.0
 
         def record(now: Progress) -> None:
             nonlocal before, resumed
@@ -103,9 +110,7 @@ def perform(task: Task) -> Run:
             score = task.scorer.score(scored_env, learner, task.seed)
             run.scores.append(score.mean_return)
             run.sampled, run.cut = score.method == "sampled", score.cut
-            # First-visit agents leave out an episode's later pulls of an arm.
-            is_counted = len(gaps) and now.pulls.sum() == now.timesteps
-            run.regret.append(float(now.pulls @ gaps) if is_counted else math.nan)
+            run.regret.append(now.episodes - now.total_return if classifies else _regret(now, gaps))
             ended = now.episodes - before.episodes
             run.earned.append((now.total_return - before.total_return) / ended if ended else math.nan)
             run.timesteps.append(now.timesteps)
@@ -128,6 +133,11 @@ def perform(task: Task) -> Run:
             resumed = time.perf_counter()
             sb3_runs.learn(learner, task.counts, record, len(gaps))
         return run
+
+
+def _regret(now: Progress, gaps: Any) -> float:
+    # First-visit agents leave out an episode's later pulls of an arm.
+    return float(now.pulls @ gaps) if len(gaps) and now.pulls.sum() == now.timesteps else math.nan
 
 
 def _new_learner(task: Task, env: Env) -> Any:

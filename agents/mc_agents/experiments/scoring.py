@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -13,17 +13,25 @@ from gymnasium.wrappers import TimeLimit
 
 from gym_mc import exact, rollouts
 from gym_mc.checks import DEFAULT_MAX_EPISODE_STEPS, checked_gamma, whole_number
+from gym_mc.policies import deterministic_action, policy_table
 from gym_mc.recognition import Env, time_limit
-from gym_mc.spaces import Floats
-from mc_agents.experiments.environments import bandit_of, recognised, with_action_masks
+from gym_mc.spaces import Floats, indexer_for
+from mc_agents.experiments.environments import (
+    bandit_of,
+    contextual_bandit_of,
+    is_table,
+    recognised,
+    with_action_masks,
+)
 from mc_agents.support.seeding import made_alike, seeded_globals
 
 # The episodes to play by default, stepped and compiled: for a point of a curve, and for a score by itself.
 QUICK, THOROUGH = (100, 100_000), (1000, 10_000_000)
 
+_CONTEXTS = 100_000
 _BATCHES = 100
-# Each episode that reaches the default cut takes long, so sampling ends after this many.
-_MOST_CUT = 2
+# Each episode that reaches the default cut takes long, so sampling ends after this many, stepped or compiled.
+_MOST_CUT = 2, 10
 
 
 class Score(NamedTuple):
@@ -102,17 +110,21 @@ class Scorer:
         if (bandit := bandit_of(env)) and bandit.drift:
             env = deepcopy(env)
             env.unwrapped.drift = 0.0  # type: ignore[attr-defined]
-        with suppress(exact.UnknownEnvironment):
-            try:
-                return Score(self.evaluate(env, policy).mean_return, 0.0, "exact", False)
-            except exact.NeverEnds:
-                return Score(
-                    self.evaluate(TimeLimit(env, self.cut_at), policy).mean_return, 0.0, "exact", True
-                )
         # Learning resets with the plain seed, and should not be scored on the episodes that it saw.
         seed = int(np.random.SeedSequence(whole_number("seed", seed)).generate_state(1)[0])
-        with seeded_globals(seed):
-            return self._sample(env, policy, seed)
+        if (contextual := contextual_bandit_of(env)) and recognised(env):
+            return _score_contexts(contextual, policy, int(self.episodes or _CONTEXTS), seed)
+        try:
+            return Score(self.evaluate(env, policy).mean_return, 0.0, "exact", False)
+        except exact.UnknownEnvironment:
+            with seeded_globals(seed):
+                return self._sample(env, policy, seed)
+        except exact.NeverEnds:
+            if self.max_episode_steps:
+                return self.score(TimeLimit(env, self.cut_at), policy)._replace(cut=True)
+            # Up to the default cut, playing is far quicker than a backup for each step.
+            brief = replace(self, episodes=self.episodes or self.default_episodes[0])
+            return brief._sample(env, policy, seed)._replace(cut=True)
 
     def evaluate(self, env: Env, policy: Any) -> exact.Solution:
         """The policy's exact values."""
@@ -124,34 +136,72 @@ class Scorer:
 
     def optimum(self, env: Env) -> float | None:
         """The best score that a policy can have, if that is known."""
+        if (contextual := contextual_bandit_of(env)) and recognised(env):
+            return _score_contexts(contextual, None, 10 * _CONTEXTS, 0).mean_return
         with suppress(exact.UnknownEnvironment, exact.NeverEnds):
             return self.solve(env).best_return
         return None
 
     def _sample(self, env: Env, policy: Any, seed: int) -> Score:
         limit, recognised_env = time_limit(env), recognised(env)
+        is_compiled = recognised_env is not None
         if recognised_env:
             env = deepcopy(recognised_env.env)  # without its recorders, and with a shoe of its own
             env = TimeLimit(env, limit) if limit else env
         elif self.use_action_mask:
             env = with_action_masks(env)
-        wanted = int(self.episodes or self.default_episodes[recognised_env is not None])
+        wanted = int(self.episodes or self.default_episodes[is_compiled])
         cut_at = None if limit else self.max_episode_steps
-        # Rounds dealt from one shoe depend on each other, but the means of long batches hardly do.
-        edges = np.linspace(0, wanted, min(wanted, _BATCHES) + 1).round().astype(int)
-        sums, played, cut = np.zeros(len(edges) - 1), 0, 0
-        for ended, _ in rollouts.play(
-            env, policy, wanted, gamma=self.gamma, seed=seed, max_episode_steps=cut_at
-        ):
-            totals = np.append(0.0, ended.returns.cumsum())
-            sums += np.diff(totals[(edges - played).clip(0, len(ended.returns))])
-            played, cut = played + len(ended.returns), cut + int(ended.cut.sum())
-            if cut >= _MOST_CUT and cut_at is None:
+        batches, cut = _Batches(wanted), 0
+        chunks = rollouts.play(env, policy, wanted, gamma=self.gamma, seed=seed, max_episode_steps=cut_at)
+        for ended, _ in chunks:
+            batches.add(ended.returns)
+            cut += int(ended.cut.sum())
+            if cut >= _MOST_CUT[is_compiled] and cut_at is None:
                 break
-        sizes = np.diff(edges.clip(max=played))
-        sums, sizes, mean = sums[sizes > 0], sizes[sizes > 0], float(sums.sum()) / played
-        error = float(standard_error(sums - mean * sizes) / sizes.mean())
-        return Score(mean, error, "sampled", cut > 0, played)
+        return batches.score(cut > 0)
+
+
+class _Batches:
+    """Rounds dealt from one shoe depend on each other, but the means of long batches hardly do."""
+
+    def __init__(self, episodes: int) -> None:
+        self._edges = np.linspace(0, episodes, min(episodes, _BATCHES) + 1).round().astype(int)
+        self._sums, self.played = np.zeros(len(self._edges) - 1), 0
+
+    def add(self, returns: Floats) -> None:
+        totals = np.append(0.0, returns.cumsum())
+        self._sums += np.diff(totals[(self._edges - self.played).clip(0, len(returns))])
+        self.played += len(returns)
+
+    def score(self, cut: bool = False) -> Score:
+        sizes, mean = np.diff(self._edges.clip(max=self.played)), float(self._sums.sum()) / self.played
+        error = standard_error((self._sums - mean * sizes)[sizes > 0]) / sizes[sizes > 0].mean()
+        return Score(mean, float(error), "sampled", cut, self.played)
+
+
+def _score_contexts(bandit: Any, policy: Any, wanted: int, seed: int) -> Score:
+    """The mean rewards of the arms chosen, without their noise. A policy of None chooses the best."""
+    rng, batches = np.random.default_rng(seed), _Batches(wanted)
+    while batches.played < wanted:
+        contexts, means = bandit.contexts(
+            min(wanted - batches.played, max(2**22 // bandit.weights.size, 1)), rng
+        )
+        rewards = (
+            means.max(axis=1) if policy is None else (means * _chances(bandit, policy, contexts)).sum(axis=1)
+        )
+        if is_table(bandit):
+            return Score(float(rewards.mean()), 0.0, "exact", False)
+        batches.add(rewards)
+    return batches.score()
+
+
+def _chances(bandit: Any, policy: Any, contexts: Floats) -> Floats:
+    rows, arms = indexer_for(gym.spaces.Discrete(len(contexts))), indexer_for(bandit.action_space)
+    if hasattr(policy, "predict"):
+        chosen = arms.indices(deterministic_action(policy.predict)(contexts))
+        return np.asarray(chosen.reshape(len(contexts), 1) == np.arange(arms.size), float)
+    return policy_table((lambda row: policy(contexts[row])) if callable(policy) else policy, rows, arms)
 
 
 def standard_error(samples: Floats) -> Any:

@@ -20,7 +20,7 @@ from gym_mc.spaces import Floats, Indices, extent
 from mc_agents.agent import Agent
 from mc_agents.plots.canvas import BLACK, COLOURS, GREY, PALE_GREY, figure_of, flat_axes
 from mc_agents.plots.estimates import require_values, state_values
-from mc_agents.plots.layouts import Grid, Layout, Moves, layout_of
+from mc_agents.plots.layouts import Grid, Layout, Moves, layout_of, numbers_in
 
 # The cells in which no action is taken: wall, goal, finish, hole and cliff.
 _FILLS = {"#": GREY, "G": "#9FDCC3", "F": "#9FDCC3", "H": "#F2B999", "C": "#F2B999"}
@@ -56,7 +56,7 @@ def grid_values(
     table = np.full(layout.cells.shape, np.nan)
     table[rows, columns] = values
     image = ax.imshow(table, cmap="viridis", interpolation="nearest")
-    figure_of(ax).colorbar(image, ax.inset_axes((1.03, 0, 0.18 / (unit * table.shape[1]), 1)), label="Value")
+    figure_of(ax).colorbar(image, ax.inset_axes((1.03, 0, 0.18 / (unit * len(table.T)), 1)), label="Value")
     inks = np.where(np.asarray(image.norm(values)) > 0.6, BLACK, "white")
     has_arrows, has_numbers = arrows and layout.moves is not None, max(table.shape) <= _MOST_NUMBERED
     if has_numbers:
@@ -123,10 +123,11 @@ def trajectories(
     list(rollouts.play(traced, policy, episodes, seed=seed, max_episode_steps=max_steps))
     ax, _ = _draw_map(layout, ax)
     for number, path in enumerate(traced.paths):
-        points = [at for at in map(layout.place, path) if at]
+        path = [each for each in path if layout.place(each)]
+        points: list[Any] = list(map(layout.place, path))
         # Each path is moved a little, so that those which share cells all show.
         y, x = np.transpose(points) + 0.4 * ((number + 0.5) / episodes - 0.5)
-        crashes = [step for step, pair in enumerate(pairwise(points)) if _is_crash(layout, *pair)]
+        crashes = [step for step, pair in enumerate(pairwise(path)) if _is_crash(layout, *pair)]
         colour, gaps = COLOURS[number % len(COLOURS)], np.array(crashes, int) + 1
         ax.plot(np.insert(x, gaps, np.nan), np.insert(y, gaps, np.nan), "o-", color=colour, ms=3.5, lw=1.3)
         if crashes:
@@ -156,8 +157,11 @@ class _Traced(gym.Wrapper[Any, Any, Any, Any]):
         return result
 
 
-def _is_crash(layout: Layout, before: tuple[int, int], after: tuple[int, int]) -> bool:
-    return layout.cells[after] == _START and np.abs(np.subtract(after, before)).max() > 1
+def _is_crash(layout: Layout, before: Any, after: Any) -> bool:
+    """Whether a step leads back to a start from afar, or leaves a car standing there that was moving."""
+    here, there = layout.place(before) or (), layout.place(after) or ()
+    stops = any(numbers_in(before)[2:]) and not any(numbers_in(after)[2:])
+    return layout.cells[there] == _START and (stops or np.abs(np.subtract(there, here)).max() > 1)
 
 
 def _best_in_each_cell(
@@ -226,5 +230,12 @@ def _draw_arrows(
     is_alone = np.bincount(cell)[cell, None] == 1
     y, x = (np.column_stack([rows, columns])[cell] - 0.8 * steps * is_alone).T
     down, right = (steps * (1 + 0.6 * is_alone)).T
-    style = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.045, "minlength": 3}
+    style: dict[str, Any] = {
+        "angles": "xy",
+        "scale_units": "xy",
+        "scale": 1,
+        "units": "xy",
+        "width": 0.045,
+        "minlength": 3,
+    }
     ax.quiver(x, y, right, down, color=inks[cell], headwidth=4, headlength=4, headaxislength=3.6, **style)

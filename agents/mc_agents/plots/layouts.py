@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv
+from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from gym_mc.recognition import Env
@@ -40,8 +41,9 @@ class Layout:
     def place(self, observation: Any) -> tuple[int, int] | None:
         """An observation is a cell's number, or begins with its row and column. Others have no place."""
         if isinstance(observation, Integral):
-            row, column = divmod(self.observations.index(observation), self.cells.shape[1])
-        elif (parts := _numbers(observation)) and len(parts) >= 2:
+            first = getattr(self.observations.space, "start", 0)
+            row, column = divmod(int(observation) - int(first), self.cells.shape[1])
+        elif (parts := numbers_in(observation)) and len(parts) >= 2:
             row, column = parts[:2]
         else:
             return None
@@ -64,12 +66,13 @@ def layout_of(env: Env, grid: Grid | None, moves: Moves | None) -> Layout:
         raise TypeError(f"A grid plot takes the environment first, not {kind_of(env)}.")
     observations, actions = table_indexers(env.observation_space, env.action_space)
     own_grid, own_moves = _known(env.unwrapped)
-    last = observations.element(observations.size - 1)
-    if grid is None and own_grid is None and len(_numbers(last)) >= 2:
-        corners = [_numbers(observations.element(index))[:2] for index in range(observations.size)]
-        own_grid = tuple(np.max([each for each in corners if len(each) == 2], axis=0) + 1)
+    is_numbered = isinstance(observations.space, Discrete)
+    if grid is None and own_grid is None and not is_numbered:
+        corners = [numbers_in(observations.element(index))[:2] for index in range(observations.size)]
+        if corners := [each for each in corners if len(each) == 2]:
+            own_grid = tuple(np.max(corners, axis=0) + 1)
     cells = _cells(own_grid if grid is None else grid)
-    if isinstance(last, Integral) and observations.size not in (cells.size, cells.size + 1):
+    if is_numbered and observations.size not in (cells.size, cells.size + 1):
         raise ValueError(f"A grid of shape {cells.shape} does not fit {observations.size} observations.")
     steps = own_moves if moves is None else np.array(moves, float)
     if steps is not None and np.shape(steps) != (actions.size, 2):
@@ -79,7 +82,8 @@ def layout_of(env: Env, grid: Grid | None, moves: Moves | None) -> Layout:
 
 def _known(core: Any) -> tuple[Any, Any]:
     if isinstance(core, FrozenLakeEnv):
-        return [b"".join(row).decode().replace("F", ".") for row in core.desc], (_LEFT, _DOWN, _RIGHT, _UP)
+        rows = ["".join(row).replace("F", ".") for row in np.asarray(core.desc, str)]
+        return rows, (_LEFT, _DOWN, _RIGHT, _UP)
     if isinstance(core, CliffWalkingEnv):
         return ["." * 12] * 3 + ["SCCCCCCCCCCG"], (_UP, _RIGHT, _DOWN, _LEFT)
     # Attributes of these names in other environments may mean anything.
@@ -90,7 +94,7 @@ def _known(core: Any) -> tuple[Any, Any]:
 def _cells(grid: Any) -> NDArray[np.str_]:
     if grid is None:
         raise ValueError("This environment has no known map. Give grid=(height, width), or its rows as text.")
-    if len(_numbers(grid)) == 2:
+    if len(numbers_in(grid)) == 2:
         return np.full(grid, ".")
     rows = grid.split() if isinstance(grid, str) else list(grid)
     if not all(isinstance(row, str) for row in rows) or len(set(map(len, rows))) != 1:
@@ -98,10 +102,10 @@ def _cells(grid: Any) -> NDArray[np.str_]:
     return np.array([list(row) for row in rows])
 
 
-def _numbers(value: Any) -> list[int]:
+def numbers_in(value: Any) -> list[int]:
     """The whole numbers in a tuple, array or dict, however nested."""
     if isinstance(value, Integral):
         return [int(value)]
     parts = value.values() if isinstance(value, dict) else value
     is_container = isinstance(value, tuple | list | dict | np.ndarray)
-    return [number for part in parts for number in _numbers(part)] if is_container else []
+    return [number for part in parts for number in numbers_in(part)] if is_container else []

@@ -64,7 +64,7 @@ def _list_lines(ax: Axes) -> None:
     columns, figure = math.ceil(len(lines) / _MOST_IN_COLUMN), figure_of(ax)
     add_legend(ax, lines, loc="upper left", bbox_to_anchor=(1.01, 1), ncols=columns, borderaxespad=0)
     if isinstance(figure, StandaloneFigure) and len(figure.axes) == 1 and (legend := ax.get_legend()):
-        needed = legend.get_window_extent().size / figure.dpi + _BESIDE_LEGEND
+        needed = np.divide(legend.get_window_extent().size, figure.dpi) + _BESIDE_LEGEND
         figure.set_size_inches(*np.maximum(figure.get_size_inches(), needed))
     return None
 
