@@ -35,11 +35,11 @@ def blackjack(
     from gym_mc import BlackjackCasinoEnv, exact
     from gym_mc.checks import whole_number
     from gym_mc.envs.casino.card import DEALER_NAMES, strategy_card
+    from gym_mc.files import check_writable, replacing
     from mc_agents.cli.chart import card_text
     from mc_agents.experiments.scoring import Scorer
     from mc_agents.monte_carlo.exploring_starts import MCExploringStarts
     from mc_agents.monte_carlo.off_policy import OffPolicyMC
-    from mc_agents.support.files import check_writable, replacing
 
     rules: dict[str, Any] = {
         "dealer_hits_soft_17": dealer_hits_soft_17,

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,22 +23,6 @@ _PACKAGES = dict.fromkeys(("A2C", "DDPG", "DQN", "PPO", "SAC", "TD3"), "stable_b
     "MaskablePPO": "sb3_contrib"
 }
 _NOT_COMPARED = ("env", "seed", "device", "verbose", "tensorboard_log", "_init_setup_model")
-
-
-class Progress(NamedTuple):
-    """How far a learner has come.
-
-    Attributes:
-        timesteps: The steps taken.
-        episodes: The episodes finished.
-        total_return: The sum of their undiscounted returns.
-        pulls: On a bandit, how often each arm was pulled.
-    """
-
-    timesteps: int
-    episodes: int
-    total_return: float
-    pulls: Any
 
 
 def default_agents(env: Env) -> dict[str, Factory]:

@@ -17,7 +17,8 @@ from mc_agents.experiments.environments import (
     recognised,
     with_action_masks,
 )
-from mc_agents.experiments.learners import Factory, Progress, is_maskable, set_discount
+from mc_agents.experiments.learners import Factory, is_maskable, set_discount
+from mc_agents.experiments.progress import Progress
 from mc_agents.experiments.scoring import Scorer
 from mc_agents.support.seeding import seeded_globals
 

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from gym_mc.recognition import Env
 from gym_mc.spaces import Labels
-from mc_agents.experiments.learners import Progress
+from mc_agents.experiments.progress import Progress
 
 try:
     import torch
