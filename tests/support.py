@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from gym_mc import FiniteMDPEnv
-from mc_agents import AGENTS, MCPrediction, OffPolicyMCPrediction
+from mc_agents import AGENTS
 
-# The linear agents need rows of features, and have tests of their own.
+# The linear agents need rows of features and MCTS does not learn, so they have tests of their own.
 every_agent = pytest.mark.parametrize(
-    "name", [name for name in AGENTS if "features" not in AGENTS[name].memory]
+    "name", [name for name in AGENTS if "features" not in AGENTS[name].memory and name != "MCTS"]
 )
 
 
@@ -23,7 +23,7 @@ def leaning_to_stick(observation):
 
 def make_agent(name, **options):
     """Any agent, with a two-action policy to evaluate if it needs one."""
-    needs_policy = AGENTS[name] in (MCPrediction, OffPolicyMCPrediction)
+    needs_policy = "policy" in AGENTS[name].policies
     return AGENTS[name](*[leaning_to_stick] * needs_policy, **{"seed": 0, **options})
 
 

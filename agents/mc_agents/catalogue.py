@@ -16,10 +16,13 @@ from mc_agents.monte_carlo.off_policy import OffPolicyMC
 from mc_agents.monte_carlo.off_policy_prediction import OffPolicyMCPrediction
 from mc_agents.monte_carlo.on_policy import OnPolicyMC
 from mc_agents.monte_carlo.prediction import MCPrediction
+from mc_agents.monte_carlo.reinforce import REINFORCE
 from mc_agents.monte_carlo.ucb import MCUCB
 from mc_agents.planning.dyna_q import DynaQ
+from mc_agents.planning.mcts import MCTS
 from mc_agents.temporal_difference.double_q_learning import DoubleQLearning
 from mc_agents.temporal_difference.expected_sarsa import ExpectedSARSA
+from mc_agents.temporal_difference.prediction import TDPrediction
 from mc_agents.temporal_difference.q_learning import QLearning
 from mc_agents.temporal_difference.sarsa import SARSA
 
@@ -27,7 +30,9 @@ __all__ = [
     "AGENTS",
     "IMED",
     "KLUCB",
+    "MCTS",
     "MCUCB",
+    "REINFORCE",
     "SARSA",
     "UCB1",
     "Agent",
@@ -45,6 +50,7 @@ __all__ = [
     "OffPolicyMCPrediction",
     "OnPolicyMC",
     "QLearning",
+    "TDPrediction",
     "Thompson",
     "UCB1Tuned",
 ]

@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import assert_within_errors, leaning_to_stick, loops, snapshot, stepped
 
-from mc_agents.temporal_difference.prediction import TDPrediction
+from gym_mc import exact
+from mc_agents import TDPrediction
 
 
 class Replayed(gym.Env):
@@ -74,3 +76,42 @@ def test_a_full_list_of_traces_drops_the_oldest():
     values = learnt([(np.arange(3001), rewards, True)], 3001, trace_decay=1)
     assert values[2488:3000] == pytest.approx(0.52)
     assert values[:1976] == pytest.approx(0.5)
+
+
+LOOKING_AHEAD = pytest.mark.parametrize("options", [{}, {"n": 4}, {"trace_decay": 0.9}], ids=str)
+
+
+@LOOKING_AHEAD
+def test_defaults_find_the_values_without_the_time_limit(options):
+    truth = exact.evaluate(loops(), leaning_to_stick)
+    agents = [TDPrediction(leaning_to_stick, seed=seed, **options).learn(loops(3), 1e5) for seed in range(16)]
+    for method in "state_value", "action_values":
+        estimates = np.array([getattr(agent, method)([0, 1, 2]) for agent in agents])
+        errors = estimates.std(axis=0, ddof=1) / 4
+        assert errors.max() < 0.03
+        assert_within_errors(estimates.mean(axis=0), getattr(truth, method)([0, 1, 2]), errors)
+
+
+@LOOKING_AHEAD
+def test_many_copies_at_once_do_not_overshoot(options):
+    env = gym.vector.SyncVectorEnv([lambda: stepped(gym.make("RandomWalk-v0"))] * 64)
+    agent, states = TDPrediction("uniform", seed=0, **options).learn(env, 20_000), [1, 2, 3, 4, 5]
+    truth = exact.evaluate("RandomWalk-v0", "uniform").state_value(states)
+    np.testing.assert_allclose(agent.state_value(states), truth, atol=0.07)
+
+
+@LOOKING_AHEAD
+def test_resuming_in_mid_episode_is_exact(options, tmp_path):
+    TDPrediction("uniform", seed=0, **options).learn("Taxi-v4", 333).save(tmp_path / "td.zip")
+    resumed = TDPrediction.load(tmp_path / "td.zip").learn("Taxi-v4", 667, reset_num_timesteps=False)
+    assert snapshot(resumed) == snapshot(TDPrediction("uniform", seed=0, **options).learn("Taxi-v4", 1000))
+
+
+def test_what_td_cannot_do_is_refused():
+    with pytest.raises(ValueError, match="only one"):
+        TDPrediction("uniform", n=2, trace_decay=0.5)
+    agent = TDPrediction("uniform", env=loops())
+    with pytest.raises(ValueError, match="no standard errors"):
+        agent.state_value_error(0)
+    with pytest.raises(ValueError, match="n_jobs"):
+        agent.learn(100, n_jobs=2)

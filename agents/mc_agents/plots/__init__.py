@@ -8,6 +8,7 @@ from mc_agents.plots.errors import value_errors
 from mc_agents.plots.grids import grid_policy, grid_values, trajectories
 from mc_agents.plots.intervals import off_policy_intervals
 from mc_agents.plots.lines import curve
+from mc_agents.plots.trees import search_tree
 
 __all__ = [
     "bandit_curves",
@@ -20,6 +21,7 @@ __all__ = [
     "off_policy_intervals",
     "parameter_study",
     "regret_curves",
+    "search_tree",
     "strategy_chart",
     "trajectories",
     "value_errors",

@@ -1,8 +1,7 @@
 """TD(0), n-step TD and TD(λ): Sutton & Barto, sections 6.1, 7.1 and 12.2."""
 
-import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
@@ -11,6 +10,7 @@ from mc_agents.bases.prediction import PredictionAgent
 from mc_agents.rules.base import Learner, Rules
 from mc_agents.rules.estimates import PLAIN_CELL, UNSET, Cell, step_toward
 from mc_agents.rules.n_step import N_STEP_MEMORY, learn_n_step
+from mc_agents.rules.step_sizes import DRIFT_FIELDS, adaptive_step_size
 from mc_agents.rules.traces import TRACE_MEMORY, current_value, learn_with_traces, state_cell
 from mc_agents.settings import setting
 
@@ -24,7 +24,7 @@ def update(
         next_value = 0.0 if terminated else current_value(state_cell, agent, next_state, 0)
         target = reward + settings.gamma * next_value
         error = target - current_value(state_cell, agent, state, 0)
-        step_size = _step_size(agent, agent.V[state])
+        step_size = _step_size(agent, agent.V[state], error)
         learn_with_traces(state_cell, agent, state, 0, error, step_size, settings.step_size == UNSET, is_last)
         _learn_action_value(agent, state, action, target)
         return
@@ -38,7 +38,7 @@ def update(
 @inline
 def _learn(agent: Learner, state: int, action: int, G: float) -> None:
     """V(S) ← V(S) + α·(G - V(S))."""
-    step_toward(agent.V[state], G, _step_size(agent, agent.V[state]))
+    step_toward(agent.V[state], G, _step_size(agent, agent.V[state], G - agent.V[state].value))
     _learn_action_value(agent, state, action, G)
 
 
@@ -50,9 +50,9 @@ def _learn_action_value(agent: Learner, state: int, action: int, G: float) -> No
 
 
 @inline
-def _step_size(agent: Learner, cell: Cell) -> float:
+def _step_size(agent: Learner, cell: Cell, error: float) -> float:
     step_size: float = agent.settings.step_size
-    return 1 / math.sqrt(cell.count + 1) if step_size == UNSET else step_size
+    return adaptive_step_size(cell, error, cell.count + 1) if step_size == UNSET else step_size
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -70,9 +70,20 @@ class TDPrediction(PredictionAgent):
     rules = Rules(GIVEN_POLICY, after_step=update)
     policies = ("policy",)
     cell, cell_fields = PLAIN_CELL, (("policy", "f8"),)
+    state_fields = (*PredictionAgent.state_fields, *DRIFT_FIELDS)
     memory: ClassVar = N_STEP_MEMORY | TRACE_MEMORY
+    _merges = False
+
+    def _change_setting(self, name: str, value: Any) -> None:
+        wanted = {"n": 1, "trace_decay": 0} | vars(self) | {name: value}
+        if wanted["n"] != 1 and wanted["trace_decay"] != 0:
+            raise ValueError("n and trace_decay are two ways to look further ahead: give only one of them.")
+        super()._change_setting(name, value)
+
+    def _table_errors(self, *_: Any) -> NoReturn:
+        raise ValueError("TD's estimates rest on one another, and have no standard errors. Use MCPrediction.")
 
     def _state_values(self, states: Indices) -> Any:
         if self.step_size is None:
-            return self._policy_values(states)
+            return self._policy_values(states)  # Σ π·Q is an average over time of V (Polyak & Juditsky 1992)
         return super()._state_values(states)
