@@ -43,7 +43,7 @@ def search_speed() -> Row:
         agent.vanilla_mcts_search(num_simulations=simulations)
         return simulations / (time.process_time() - start)
 
-    modes = (ActionHistoryMCTSGymEnvWrapper, _SIMULATIONS // 5), (DeepCopyMCTSGymEnvWrapper, 100)
+    modes = (ActionHistoryMCTSGymEnvWrapper, _SIMULATIONS), (DeepCopyMCTSGymEnvWrapper, 100)
     agent = MCTS("FrozenLake-v1", _SIMULATIONS)
 
     def search() -> None:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from gym_mc.jit import inline
 from gym_mc.spaces import Indices
-from mc_agents.control import ControlAgent
+from mc_agents.bases.control import ControlAgent
 from mc_agents.rules.actions import Row, action_value, argmax, drawn_from, leader
 from mc_agents.rules.base import Episode, Learner, Rules, allowed, n_actions
 from mc_agents.rules.control import control_memory, watch

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -49,7 +50,7 @@ def search_tree(
             for outcome in branch.outcomes[
                 : _MOST_OUTCOMES * ((rank == 0 and column < 2 * depth - 1) or column == 1)
             ]:
-                text = f"{'end' if outcome.observation is None else outcome.observation}  {outcome.share:.0%}"
+                text = f"{_label(outcome.observation)}  {outcome.share:.0%}"
                 below = place_actions(column + 2, outcome.branches) if rank == 0 else []
                 outcomes.append((place(column + 1, text, rank == 0, below), outcome.share))
             name = action_names[actions.index(branch.action)] if action_names else f"action {branch.action}"
@@ -57,7 +58,7 @@ def search_tree(
             placed.append((place(column, text, rank == 0, outcomes), branch.count / total))
         return placed
 
-    place(0, str(observation), True, place_actions(1, branches))
+    place(0, _label(observation), True, place_actions(1, branches))
     columns, height = 1 + max(box[0] for box in boxes), next(rows)
     ax = flat_axes(ax, 2.1 * columns, 0.8 + 0.28 * height)
     for parent, child, share in links:
@@ -72,6 +73,12 @@ def search_tree(
         }
         ax.text(column, row, text, ha="center", va="center", fontsize=8, bbox=box, parse_math=False)
     ax.set(xlim=(-0.4, columns - 0.5), ylim=(height - 0.3, -0.7))
-    ax.set_title(f"{int(agent.simulations):,} simulations from {observation}", parse_math=False)
+    ax.set_title(f"{int(agent.simulations):,} simulations from {_label(observation)}", parse_math=False)
     ax.set_axis_off()
     return figure_of(ax)
+
+
+def _label(observation: Any) -> str:
+    if isinstance(observation, np.ndarray) and observation.ndim:
+        return str(tuple(observation.tolist()))
+    return "end" if observation is None else str(observation)
