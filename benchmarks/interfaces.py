@@ -3,13 +3,14 @@
 import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from environments import BLACKJACK, large_mdp
-from harness import Row, rate
+from harness import Row, rate, rates
 
 from mc_agents import AGENTS, Agent, OnPolicyMC, QLearning
 from mc_agents.bandits.base import BanditAgent
@@ -27,7 +28,7 @@ def each_driver(name: str) -> Iterator[Row]:
     for driver, env, steps in (
         ("compiled", gym.make(env_id), 2_000_000),
         ("stepping", gym.Wrapper(gym.make(env_id)), 30_000),
-        ("vector of 1,024", gym.make_vec(env_id, 1024), 500_000),
+        ("stepped vector of 1,024", gym.vector.VectorWrapper(gym.make_vec(env_id, 1024)), 500_000),
     ):
         yield Row(f"{name}, {driver}", rate(lambda: agent.learn(env, steps), steps), "steps/s")  # noqa: B023
 
@@ -54,6 +55,33 @@ def calls(label: str, env: gym.Env[Any, Any]) -> Iterator[Row]:
         yield milliseconds(f"load, {label}", lambda: Agent.load(Path(folder, "agent")))
 
 
+def sb3_tools() -> Iterator[Row]:
+    """Each beside the same run with nothing attached."""
+    from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.monitor import Monitor
+
+    def learn(env: Any = "Taxi-v4", callback: Any = None) -> None:
+        QLearning(seed=0).learn(env, steps, callback=callback)
+
+    steps, taxi = 3_000_000, gym.make("Taxi-v4")
+    with tempfile.TemporaryDirectory() as folder:
+        judged = Monitor(gym.make("Taxi-v4", max_episode_steps=30))
+        ways = {
+            "Monitor": lambda: learn(Monitor(taxi)),
+            "Monitor with a file": lambda: learn(Monitor(taxi, folder)),
+            "RecordEpisodeStatistics": lambda: learn(gym.wrappers.RecordEpisodeStatistics(taxi)),
+            "make_vec_env of 4": partial(learn, make_vec_env("Taxi-v4", 4)),
+            "CheckpointCallback every 100,000": lambda: learn(taxi, CheckpointCallback(100_000, folder)),
+            "EvalCallback every 100,000": lambda: learn(
+                taxi, EvalCallback(judged, eval_freq=100_000, verbose=0)
+            ),
+        }
+        bare, *speeds = rates([lambda: learn(taxi), *ways.values()], steps, 3)
+    for way, speed in zip(ways, speeds, strict=True):
+        yield Row(f"QLearning, Taxi, {way}", speed, "steps/s", "bare", bare)
+
+
 def growth(states: int) -> Iterator[Row]:
     """Ten steps a pair, so that the work grows with the table."""
     env = large_mdp("random graph", states)
@@ -71,6 +99,7 @@ def growth(states: int) -> Iterator[Row]:
 def measure() -> Iterator[Row]:
     for name in AGENTS:
         yield from each_driver(name)
+    yield from sb3_tools()
     yield from calls("16 states", gym.make("FrozenLake-v1"))
     yield from calls("Blackjack", gym.make(BLACKJACK))
     yield from calls("100,000 states", large_mdp("random graph"))

@@ -1,23 +1,28 @@
 """Print every measurement, each beside its peer's from the same run. Leave the machine otherwise idle."""
 
 import argparse
+from pkgutil import resolve_name
 
-import commands
-import environments
-import interfaces
-import learning
-import logs
-import quality
 from harness import Row
 
+# Each group is a function of a module here, which is imported only if it is wanted: some need peers.
 GROUPS = {
-    "learning": learning.measure,
-    "environments": environments.measure,
-    "logs": logs.measure,
-    "interfaces": interfaces.measure,
-    "commands": commands.measure,
-    "quality": quality.measure,
-    "coverage": logs.coverage,
+    "learning": "learning:measure",
+    "environments": "environments:measure",
+    "interfaces": "interfaces:measure",
+    "bandits": "bandits:measure",
+    "casino": "casino:measure",
+    "planning": "planning:measure",
+    "temporal_difference": "temporal_difference:measure",
+    "solving": "solving:measure",
+    "tabulating": "tabulating:measure",
+    "logs": "logs:measure",
+    "reading": "reading:measure",
+    "commands": "commands:measure",
+    "quality": "quality:measure",
+    "standard_errors": "standard_errors:measure",
+    "coverage": "logs:coverage",
+    "million": "solving:million",
 }
 
 
@@ -41,5 +46,5 @@ if __name__ == "__main__":
     chosen = parser.parse_args().group
     for group in [chosen] if chosen else GROUPS:
         print(f"\n# {group}")
-        for row in GROUPS[group]():
+        for row in resolve_name(GROUPS[group])():
             print(line(row), flush=True)

@@ -6,6 +6,7 @@ The name comes from the functions as they are in memory. Their files may have be
 import dis
 import hashlib
 import inspect
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
@@ -15,7 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 # What these packages' functions do is fixed by their versions.
-_LIBRARIES = ("builtins", "cmath", "llvmlite", "math", "numba", "numpy", "operator", "_operator", "typing")
+_LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}
 _CHANGED = object()
 
 _first_seen: WeakKeyDictionary[FunctionType, list[Any]] = WeakKeyDictionary()

@@ -186,6 +186,7 @@ def _require_unpatched(layer: Env) -> None:
         for name, helper in vars(sys.modules[type(layer).__module__]).items():
             if (
                 callable(helper)
+                and name.islower()
                 and not isinstance(helper, type)
                 and not _is_original(helper, "gymnasium.", name)
             ):
@@ -207,7 +208,7 @@ def _model_of(env: Any, use_action_mask: bool) -> Model:
         if tuple(blackjack.deck) != RANK_VALUES:
             raise ValueError(f"Its deck has been changed. {_ADVICE}")
         return model_for(_gymnasium_rules(env))
-    if isinstance(env, TaxiEnv) and env.fickle_passenger:
+    if getattr(env, "fickle_passenger", False):
         raise ValueError(f"A fickle passenger changes destination in a way that P does not show. {_ADVICE}")
     model = _table_model(env)
     if use_action_mask and isinstance(env, TaxiEnv):

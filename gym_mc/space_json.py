@@ -35,6 +35,8 @@ def describe_space(space: Any) -> dict[str, Any]:
 
 def build_space(description: dict[str, Any]) -> spaces.Space[Any]:
     match description:
+        case {"type": "Discrete", "n": n, "start": start, "dtype": "int64"}:
+            return spaces.Discrete(n, start=start)
         case {"type": "Discrete", "n": n, "start": start, "dtype": dtype}:
             return spaces.Discrete(n, start=start, dtype=dtype)
         case {"type": "MultiDiscrete", "nvec": nvec, "start": start, "dtype": dtype}:

@@ -60,12 +60,3 @@ class AveragingAgent(Agent):
         # Only equal returns need the pass over the whole table.
         equal = (cells["count"] > 0) & ~has_spread(cells)
         return standard_error(cells, range_of_returns(self._state.Q) if equal.any() else np.inf)
-
-    def _before_saving(self) -> None:
-        super()._before_saving()
-        if self.rules.after_episode:  # control's errors need to know which episodes were cut short
-            self._state.extras["terminated"] = self._state.counters["terminated"].copy()
-
-    def _after_loading(self) -> None:
-        super()._after_loading()
-        self._state.counters["terminated"] = self._state.extras.pop("terminated", True)

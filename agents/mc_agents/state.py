@@ -29,6 +29,8 @@ COUNTERS = np.dtype(
     ]
 )
 _MAX_MEMORY_BYTES = 100 * MAX_TABLE_CELLS
+# Each costs a compilation of its own. These are the numbers of actions in the two Blackjacks.
+_UNROLLED_WIDTHS = (2, 5)
 _OWN_ARRAYS = ("Q", "V", "deck", "rng", "predict_rng", "counters", "memory", "extras")
 
 
@@ -129,10 +131,10 @@ class AgentState:
     def learner(self, rng: Rng | None = None, n_envs: int = 1, unrolled: bool = False) -> Learner:
         """What Python passes to compiled code, with fresh memory for this many running episodes.
 
-        `unrolled` is for loops that stay in compiled code, where two actions are worth compiling for apart.
+        `unrolled` is for loops that stay in compiled code, where a loop over the actions costs most.
         """
         rng, scratch = self.rng if rng is None else rng, np.empty(self.actions.size)
-        actions = (0, 1) if unrolled and len(scratch) == 2 else scratch
+        actions = tuple(range(len(scratch))) if unrolled and len(scratch) in _UNROLLED_WIDTHS else scratch
         declared = self.layout.memory
         named = (
             [as_tuple(each, declared) for each in (self.memory, self.episode_memory(n_envs))]

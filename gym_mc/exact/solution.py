@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gym_mc.exact.views import Views
 from gym_mc.spaces import Flags, Floats, Indexer, Indices
@@ -83,13 +82,14 @@ class Solution(ABC):
         episode_start: Any = None,
         deterministic: bool = False,
         action_masks: Any = None,
-    ) -> tuple[NDArray[np.int64], None]:
+    ) -> tuple[Any, None]:
         """The policy's action, as Stable-Baselines3 gives it: the likeliest if `deterministic`."""
         weights = self.action_probabilities(observation, action_masks)
         if not deterministic:
             # Of exponential clocks with these rates, each rings first with its action's probability.
             weights = weights / self._rng.standard_exponential(weights.shape)
-        return np.asarray(weights.argmax(axis=-1)), None
+        actions = self._actions.elements(np.asarray(weights.argmax(axis=-1)))
+        return np.asarray(actions) if isinstance(actions, np.generic) else actions, None
 
     @cached_property
     def _rng(self) -> np.random.Generator:

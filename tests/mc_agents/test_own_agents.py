@@ -10,7 +10,7 @@ from support import blackjack, chain, loops, stepped
 
 from gym_mc import exact
 from gym_mc.digest import digest, ingredients
-from gym_mc.jit import CompileError, inline
+from gym_mc.jit import CompileError, inline, unpack
 from gym_mc.random import uniform
 from mc_agents import AGENTS, Agent
 from mc_agents.engine.cursors import stepper
@@ -222,4 +222,4 @@ def test_rules_see_the_features_that_they_acted_on(mode):
 @pytest.mark.parametrize("kind", [*AGENTS.values(), DoubleQ, Counting])
 def test_every_agents_code_can_be_cached(kind):
     for rule in stepper(kind().rules if isinstance(kind.rules, property) else kind.rules):
-        assert digest(ingredients(lambda: (rule, opened)))  # noqa: B023
+        assert digest(ingredients(lambda: (rule, opened, unpack)))  # noqa: B023

@@ -26,7 +26,17 @@ def machine_code(
     Q, V, settings, _, _, _, _, actions, memory, episode = (
         learner.values[0] if isinstance(learner, Packed) else learner
     )
-    key = make, variant, nogil, Q.dtype, V.dtype, settings.dtype, type(actions), type(memory), type(episode)
+    key = (
+        make,
+        variant,
+        nogil,
+        Q.dtype,
+        V.dtype,
+        settings.dtype,
+        len(actions) if type(actions) is tuple else 0,
+        type(memory),
+        type(episode),
+    )
     code = _machine_code.get(key)
     if code is None:
         code = _machine_code[key] = Kernel(make(*variant), nogil=nogil).typed_for(learner, *examples)

@@ -84,7 +84,7 @@ class Rules(NamedTuple):
     """
 
     policy: ActionRule
-    after_episode: Callable[[Learner, Episode], None] | None = None
+    after_episode: Callable[[Learner, Episode], object] | None = None
     after_step: Callable[..., int | None] | None = None
     behavior: Callable[[Learner, int], tuple[int, float]] | None = None
     start: Callable[[Learner], tuple[int, int]] | None = None

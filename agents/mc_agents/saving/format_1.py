@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mc_agents.rules.memory import Arrays
+from mc_agents.state import TAPE_LENGTH
 
 _MONTE_CARLO = (
     "MCPrediction",
@@ -66,7 +67,9 @@ def migrate(old: dict[str, Any], old_arrays: Arrays) -> tuple[dict[str, Any], Ar
         "module": "mc_agents" if old["agent"] in _AGENTS else None,
         "parameters": parameters,
         "settings": settings,
-        "counters": tally | {name: np.array(tally[name])[slots] for name in ("returns", "lengths")},
+        "counters": tally
+        | {"terminated": [True] * TAPE_LENGTH}
+        | {name: np.array(tally[name])[slots] for name in ("returns", "lengths")},
         "resume_point": resume_point if bookmark else None,
         "arrays": ["Q.value", "Q.count", "Q.blocked", "V.value", "V.count", "deck", "rng", "predict_rng"],
     }

@@ -11,13 +11,13 @@ from mc_agents.saving.snapshot import Snapshot
 from mc_agents.settings import Setting
 from mc_agents.state import TAPE_LENGTH, AgentState, ResumePoint
 
-_EPISODES_KEPT = 100
+_TAPE = ("returns", "lengths", "terminated")
 
 
 def capture(
     kind: type, parameters: dict[str, Any], tables: Arrays, state: AgentState, compiled: bool
 ) -> Snapshot:
-    returns, lengths, _ = state.latest_episodes(_EPISODES_KEPT)
+    tape = dict(zip(_TAPE, state.latest_episodes(TAPE_LENGTH), strict=True))
     counters = {name: state.counters[name][0] for name in ("timesteps", "episodes", "total_return")}
     arrays = (
         tables
@@ -35,7 +35,7 @@ def capture(
         state.observations.space,
         state.actions.space,
         {name: state.settings[name][0] for name in state.settings.dtype.names or ()},
-        counters | {"returns": returns, "lengths": lengths},
+        counters | tape,
         state.masked,
         compiled,
         resume_point,
@@ -53,7 +53,7 @@ def restore(state: AgentState, snapshot: Snapshot, moving_settings: Mapping[str,
     counters, episodes = snapshot.counters, snapshot.counters["episodes"]
     state.counters["timesteps"], state.counters["episodes"] = counters["timesteps"], episodes
     state.counters["total_return"] = counters.get("total_return", 0.0)
-    for name in ("returns", "lengths"):
+    for name in _TAPE:
         state.counters[name][0, np.arange(episodes - len(counters[name]), episodes) % TAPE_LENGTH] = counters[
             name
         ]
