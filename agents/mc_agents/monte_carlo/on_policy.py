@@ -25,9 +25,12 @@ def update(agent: Learner, episode: Episode) -> None:
     if settings.first_visit == UNSET and watch_on_policy(agent, episode):
         learn_lambda_returns(epsilon_greedy_value, was_not_scouting, agent, episode)
         return
-    first_visit = settings.textbook if settings.first_visit == UNSET else settings.first_visit
     G = 0.0 if episode.terminated else epsilon_greedy_value(agent, episode.last_state)
-    average_returns(agent, episode.steps, G, first_visit != 0, any_visit)
+    # As a constant, `first_visit` costs nothing in the loop.
+    if settings.textbook if settings.first_visit == UNSET else settings.first_visit:
+        average_returns(agent, episode.steps, G, True, any_visit)
+    else:
+        average_returns(agent, episode.steps, G, False, any_visit)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
