@@ -56,6 +56,6 @@ def with_loops(task: str, env: gym.Env[Any, Any], seeds: int) -> Iterator[Row]:
 def measure() -> Iterator[Row]:
     for name, make in AGENTS.items():
         yield from blackjack(name, make)
-    for tasks, seeds in ((STANDARD, 10), (FURTHER, 3)):
+    for tasks, seeds in ((STANDARD, 10), (FURTHER, 1)):
         for task, make_env in tasks.items():
             yield from with_loops(task, make_env(), seeds)
