@@ -78,15 +78,14 @@ def seconds(work: Callable[[], object]) -> float:
 
 def step_seconds(env: gym.Env[Any, Any], steps: int = 20_000) -> float:
     """The time of one `step` in random play, without the resets."""
-    total = 0.0
+    actions = np.random.default_rng(0).integers(env.action_space.n, size=steps).tolist()
     env.reset(seed=0)
-    for action in np.random.default_rng(0).integers(env.action_space.n, size=steps).tolist():
-        start = time.perf_counter()
+    start = time.process_time()
+    for action in actions:
         _, _, terminated, truncated, _ = env.step(action)
-        total += time.perf_counter() - start
         if terminated or truncated:
-            env.reset()
-    return total / steps
+            start += seconds(env.reset)
+    return (time.process_time() - start) / steps
 
 
 def cost(name: str, env: gym.Env[Any, Any]) -> Row:
