@@ -21,7 +21,7 @@ def expected_visits(model: Model, time_limit: int) -> Floats:
     visits, now = np.zeros(model.n_states), model.initial
     for _ in range(min(time_limit, _LONGEST_WALK)):
         visits += now
-        now = np.bincount(model.next_state, now[source] * flow, model.n_states)
+        now = np.asarray(np.bincount(model.next_state, now[source] * flow, model.n_states), np.float64)
         if now.sum() < 1e-12 and visits[now > 0].all():
             break
     # Those that the walk does not reach are equally likely among themselves.

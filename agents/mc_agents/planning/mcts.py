@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, cast
 
 import gymnasium as gym
 import numpy as np
@@ -56,7 +56,7 @@ class MCTS(Agent):
     cell = PLAIN_CELL
     memory: ClassVar = {"search_seed": Array(dtype="u8")}
 
-    _planner: ClassVar[Any] = None
+    _planner = cast(Planner | None, None)
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -74,7 +74,7 @@ class MCTS(Agent):
         planner = self._planner_for(env)
         super().set_env(env)
         self._forget()
-        vars(self)["_planner"] = planner
+        self._planner = planner
 
     def search_tree(self, observation: Any, depth: int = 2) -> list[Branch]:
         """The top `depth` levels of the search from one observation: a `Branch` for each action tried."""
@@ -119,12 +119,12 @@ class MCTS(Agent):
         if self.env is None:
             raise ValueError("MCTS needs an environment to simulate: MCTS(env), or MCTS.load(path, env).")
         if self._planner is None:
-            vars(self)["_planner"] = self._planner_for(self.env)
+            self._planner = self._planner_for(self.env)
         return self._planner
 
     def _planner_for(self, env: Any) -> Planner:
         return Planner(env, self.rollout_policy, self.max_episode_steps)
 
     def _forget(self) -> None:
-        vars(self)["_planner"] = None
+        self._planner = None
         self._state.Q["value"] = self._state.Q["count"] = 0

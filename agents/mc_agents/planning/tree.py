@@ -14,7 +14,7 @@ from gym_mc.jit import inline
 from gym_mc.spaces import Flags
 
 # The node of a finished episode, whose value stays 0.
-END = np.uint64(0)
+END: Any = np.uint64(0)  # unsigned, like every node, which spares compiled code a check at each index
 # A simulation stops once it has met this many outcomes for the first time, which bounds the tree's size.
 MOST_NEW_OUTCOMES = 16
 
