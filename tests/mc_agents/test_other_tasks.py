@@ -173,3 +173,13 @@ def test_sarsa_walks_the_safe_path_and_q_learning_the_edge():
     )
     assert exact.evaluate("CliffWalking-v1", q_learning).mean_return == -13
     assert exact.evaluate("CliffWalking-v1", sarsa).mean_return in (-15, -17)
+
+
+def test_control_forgets_early_estimates_where_episodes_are_cut_but_no_state_recurs():
+    table = [
+        [[(1.0, min(state + 1, 29), -1.0 - action, state == 29)] for action in (0, 1)] for state in range(30)
+    ]
+    env = gym.wrappers.TimeLimit(FiniteMDPEnv(table, np.full(30, 1 / 30)), 2)
+    agent = OnPolicyMC(seed=0).learn(env, 1_000_000)
+    assert agent.gamma == 1
+    assert agent.state_value(0) == pytest.approx(-30, rel=0.01)

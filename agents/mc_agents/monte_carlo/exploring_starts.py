@@ -13,7 +13,7 @@ from mc_agents.monte_carlo.starts import START_FIELDS, STARTS, next_start
 from mc_agents.rules.actions import GREEDY, greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.control import learn_lambda_returns, was_greedy, watch
-from mc_agents.rules.returns import average_returns
+from mc_agents.rules.returns import average_returns_where
 from mc_agents.rules.scouting import with_scouts
 from mc_agents.settings import setting
 
@@ -32,7 +32,8 @@ def update(agent: Learner, episode: Episode) -> None:
         learn_lambda_returns(greedy_value, was_greedy, agent, episode)
     else:
         G = 0.0 if episode.terminated else greedy_value(agent, episode.last_state)
-        average_returns(agent, episode.steps, G, agent.settings.textbook != 0, counts_after_chosen_start)
+        first_visit, step_size = agent.settings.textbook != 0, agent.settings.step_size
+        average_returns_where(counts_after_chosen_start, agent, episode.steps, G, first_visit, step_size)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -10,7 +10,7 @@ from mc_agents.rules.actions import EPSILON_GREEDY, epsilon_greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.control import explore, learn_lambda_returns, watch_on_policy
 from mc_agents.rules.estimates import UNSET
-from mc_agents.rules.returns import any_visit, average_returns
+from mc_agents.rules.returns import average_returns
 from mc_agents.settings import Rate, setting
 
 
@@ -28,9 +28,9 @@ def update(agent: Learner, episode: Episode) -> None:
     G = 0.0 if episode.terminated else epsilon_greedy_value(agent, episode.last_state)
     # As a constant, `first_visit` costs nothing in the loop.
     if settings.textbook if settings.first_visit == UNSET else settings.first_visit:
-        average_returns(agent, episode.steps, G, True, any_visit)
+        average_returns(agent, episode.steps, G, True, agent.settings.step_size)
     else:
-        average_returns(agent, episode.steps, G, False, any_visit)
+        average_returns(agent, episode.steps, G, False, agent.settings.step_size)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

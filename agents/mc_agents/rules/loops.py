@@ -16,6 +16,7 @@ LOOP_FIELDS = [
     ("states", "f8"),
     ("steps", "f8"),
     ("revisits", "f8"),
+    ("truncated_steps", "f8"),
     ("policy_episodes", "f8"),
     ("mean_length", "f8"),
     ("truncated_share", "f8"),
@@ -60,7 +61,9 @@ def find_loops(agent: Learner, episode: Episode) -> None:
         cell.seen, cell.reward_before = True, total
         total, magnitude = total + step.reward, magnitude + abs(step.reward)
     task.steps += len(episode.steps)
-    task.has_loops |= task.revisits > 20 + _RARE_REVISITS * task.steps
+    # A return that is cut short ends with an estimate, and a sample average never forgets the early ones.
+    task.truncated_steps += len(episode.steps) * (not episode.terminated)
+    task.has_loops |= max(task.revisits, task.truncated_steps) > 20 + _RARE_REVISITS * task.steps
 
 
 @inline
@@ -82,7 +85,7 @@ def needed_discount(agent: Learner) -> float:
         # Going round it would tie with making progress, and would keep any overestimate alive for ever.
         # The first estimates are the worst, so the horizon begins at 10 steps and grows.
         rate = max(1 / horizon, min(0.1, (20 / sweeps(agent)) ** 2))
-    if task.truncated_share > 0.5:
+    if task.truncated_share > 0.5 and task.revisits > 0:
         # Most episodes do not end, so their values might grow without bound.
         rate = max(rate, (2 * task.truncated_share - 1) / min(max(task.mean_length, 10.0), horizon))
     return 1 - rate

@@ -32,19 +32,27 @@ def counts(agent: Learner, cell: Cell, t: int) -> bool:
 
 
 @inline
-def any_visit(agent: Learner, steps: NDArray[Any], t: int) -> bool:
+def _any_visit(agent: Learner, steps: NDArray[Any], t: int) -> bool:
     return True
 
 
 @inline
 def average_returns(
-    agent: Learner, steps: NDArray[Any], G: float, first_visit: bool, is_counted: VisitTest
+    agent: Learner, steps: NDArray[Any], G: float, first_visit: bool, step_size: float
 ) -> None:
     """Average each visit's return into Q. `G` starts as the value of where the episode stopped.
 
     Where no state recurs every visit is a first one, and it is quicker not to ask for `first_visit`.
     """
-    gamma, step_size = agent.settings.gamma, agent.settings.step_size
+    average_returns_where(_any_visit, agent, steps, G, first_visit, step_size)
+
+
+@inline
+def average_returns_where(
+    is_counted: VisitTest, agent: Learner, steps: NDArray[Any], G: float, first_visit: bool, step_size: float
+) -> None:
+    """The same, for the visits that pass `is_counted(agent, steps, t)`."""
+    gamma = agent.settings.gamma
     if first_visit:
         mark_first_visits(agent, steps)
     for t in range(len(steps) - 1, -1, -1):
