@@ -82,7 +82,7 @@ def test_the_textbook_forms_try_every_arm_first(agent):
     assert agent.learn(bandit(), 10).visit_counts(0).tolist() == [1] * 10
 
 
-@pytest.mark.parametrize("n_arms", [5, 100])
+@pytest.mark.parametrize("n_arms", [2, 5, 100])
 @pytest.mark.parametrize("rewards", ["gaussian", "bernoulli"])
 def test_ucb1_without_a_scan_pulls_what_its_formula_says(n_arms, rewards):
     agent, rng = UCB1(n_arms=n_arms, c=1.5, seed=0), np.random.default_rng(0)

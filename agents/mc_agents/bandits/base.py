@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from gym_mc.random import new_rng
+from gym_mc.random import Rng, new_rng
 from gym_mc.spaces import Floats
 from mc_agents.bandits.forgetting import PULL_FIELDS
 from mc_agents.bandits.journal import Journal
@@ -65,7 +65,7 @@ class BanditAgent(Serving):
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         if name == "seed":
-            self._choice_rng = self._puller = None
+            self._use_stream(None)
         elif name in settings_of(type(self)) and name != "epsilon" and self._is_bound:
             self._start_afresh()
 
@@ -74,7 +74,7 @@ class BanditAgent(Serving):
             if tables := copy(self._bound_state):
                 tables.observations = copy(tables.observations)
             own = {"_bound_state": tables, "_journal": self._journal.hand_on(self._n_pulls)}
-            return vars(self) | own | {"_lock": None, "_puller": None, "_choice_rng": copy(self._choice_rng)}
+            return vars(self) | own | {"_lock": None, "_choice_rng": copy(self._choice_rng)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -147,7 +147,13 @@ class BanditAgent(Serving):
         self._state.V["ranked"] = False
 
     def _become_worker(self, journal: Journal) -> None:
-        self._journal, self._choice_rng, self._puller = journal, new_rng(None), None
+        self._journal = journal
+        self._use_stream(new_rng(None))
+
+    def _use_stream(self, rng: Rng | None) -> None:
+        self._choice_rng = rng
+        if self._is_bound:
+            self._state.queries.clear()
 
     def _before_saving(self) -> None:
         self._state.extras |= self._journal.arrays(self._n_pulls)

@@ -1,15 +1,16 @@
 """Epsilon-greedy: Sutton & Barto, sections 2.2 to 2.6."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from gym_mc.jit import inline
 from gym_mc.random import uniform
 from mc_agents.bandits.base import BanditAgent
-from mc_agents.bandits.forgetting import count_pull
+from mc_agents.bandits.forgetting import add_to_mean, count_pull
 from mc_agents.bandits.ranking import MATCH_FIELDS, ranked, rerank
 from mc_agents.rules.actions import EPSILON_GREEDY, random_action
 from mc_agents.rules.base import NO_ACTION, Learner, Rules
-from mc_agents.rules.estimates import average_in
+from mc_agents.rules.estimates import UNSET, move_toward
 from mc_agents.settings import Rate, epsilon_setting, initial_value_setting, step_size_setting
 from mc_agents.state import AgentState
 
@@ -32,7 +33,10 @@ def sample(agent: Learner, state: int) -> int:
 @inline
 def update(agent: Learner, state: int, action: int, reward: float, next_state: int, terminated: bool) -> int:
     count_pull(agent, state)
-    average_in(agent.Q[state, action], reward, agent.settings.step_size)
+    if agent.settings.step_size == UNSET:
+        add_to_mean(agent.Q[state, action], reward)
+    else:
+        move_toward(agent.Q[state, action], reward, agent.settings.step_size)
     rerank(line, agent, state, action)
     return NO_ACTION
 
@@ -53,6 +57,12 @@ class EpsilonGreedy(BanditAgent):
 
     rules = Rules(EPSILON_GREEDY._replace(sample=sample), after_step=update)
     cell_fields = MATCH_FIELDS
+
+    def _change_setting(self, name: str, value: Any) -> None:
+        other = {"step_size": "half_life", "half_life": "step_size"}.get(name)
+        if other and value is not None and vars(self).get(other) is not None:
+            raise ValueError("step_size and half_life are two ways to forget. Give one of them.")
+        super()._change_setting(name, value)
 
     def _initialise(self, state: AgentState) -> None:
         state.Q["value"] = self.initial_value

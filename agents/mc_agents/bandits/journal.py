@@ -30,10 +30,9 @@ class Journal:
     writer: int | None = None
     rows: "array[float]" = field(default_factory=lambda: array("d"))
 
-    @property
-    def is_kept(self) -> bool:
-        """An agent that was never loaded or copied is no worker, and keeps no rows."""
-        return self.author != _ORIGINAL
+    def __post_init__(self) -> None:
+        # An agent that was never loaded or copied is no worker, and keeps no rows.
+        self.is_kept = self.author != _ORIGINAL
 
     def counts(self, total: int) -> dict[int, int]:
         """How many of the agent's `total` updates each author made."""

@@ -11,10 +11,11 @@ from gym_mc.checks import whole_number
 from gym_mc.jit import inline
 from mc_agents.bandits import regression
 from mc_agents.bandits.base import GuardedAgent
-from mc_agents.bandits.regression import deviation, predicted, read_context
+from mc_agents.bandits.regression import deviation, predicted, read_context, rough_prediction
 from mc_agents.bandits.uncertainty import Assumptions, assuming, guarded
-from mc_agents.rules.base import ActionRule, Learner, Rules
-from mc_agents.rules.estimates import UNSET
+from mc_agents.rules.actions import Row
+from mc_agents.rules.base import ActionRule, Learner, Rules, allowed
+from mc_agents.rules.estimates import UNSET, Cell
 from mc_agents.rules.memory import Array
 from mc_agents.settings import Rate, setting
 from mc_agents.state import AgentState
@@ -34,11 +35,37 @@ def value(agent: Learner, state: int, arm: int) -> float:
 
 
 @inline
+def _waits(arm: Cell) -> bool:
+    """An untried arm waits for its share as one that is due."""
+    return bool(arm.count == 0 and arm.due)
+
+
+@inline
 def posterior(agent: Learner, state: int, arm: int) -> tuple[float, float]:
     """The arm's predicted reward in the context last read, and `alpha` times its deviation."""
-    if agent.Q[0, arm].count == 0 and agent.Q[0, arm].due:
+    if _waits(agent.Q[0, arm]):
         return agent.Q[0, arm].center, 0.0
     return predicted(agent, arm), agent.settings.alpha * deviation(agent, arm)
+
+
+@inline
+def add_means(agent: Learner, scores: Row) -> None:
+    """Turn each arm's multiple of its deviation into its score, exact wherever it could be the highest."""
+    read_context(agent)
+    ceilings, floor, contenders = agent.memory.ceilings, -math.inf, 0
+    for arm, cell in enumerate(agent.Q[0]):
+        mean, bound = (cell.center, 0.0) if _waits(cell) else rough_prediction(agent, arm)
+        reach = agent.settings.alpha * bound * scores[arm]
+        ceilings[arm] = mean + max(reach, 0.0) if allowed(agent, 0, arm) else -math.inf
+        floor = max(floor, ceilings[arm] - abs(reach))
+    for ceiling in ceilings:
+        contenders += ceiling >= floor
+    for arm in range(len(scores)):
+        if contenders > 1 and ceilings[arm] >= floor:
+            mean, spread = posterior(agent, 0, arm)
+            scores[arm] = mean + scores[arm] * spread
+        else:
+            scores[arm] = ceilings[arm]
 
 
 def linear_rules(policy: ActionRule) -> Rules:
@@ -62,7 +89,7 @@ class LinearAgent(GuardedAgent):
 
     cell_fields = GuardedAgent.cell_fields + regression.ARM_FIELDS
     state_fields = GuardedAgent.state_fields + regression.SHARED_FIELDS
-    memory: ClassVar[dict[str, Array]] = regression.MEMORY
+    memory: ClassVar[dict[str, Array]] = {**regression.MEMORY, "ceilings": Array("actions", saved=False)}
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "n_features" and value is not None:

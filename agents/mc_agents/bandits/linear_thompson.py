@@ -5,21 +5,18 @@ from typing import ClassVar
 from gym_mc.jit import inline
 from gym_mc.random import fill_normal
 from mc_agents.bandits.best_arm import POSTERIORS, fill_chances
-from mc_agents.bandits.linear import LinearAgent, linear_rules, posterior
+from mc_agents.bandits.linear import LinearAgent, add_means, linear_rules, posterior
 from mc_agents.bandits.regression import read_context
 from mc_agents.rules.actions import Row, best_action, scratch_score
-from mc_agents.rules.base import ActionRule, Learner, n_actions
+from mc_agents.rules.base import ActionRule, Learner
 from mc_agents.rules.memory import Array
 
 
 @inline
 def sample(agent: Learner, state: int) -> int:
     """Drawing θ from its posterior gives θ·x a normal distribution, so one draw an arm is enough."""
-    read_context(agent)
     fill_normal(agent.rng, agent.scratch)
-    for arm in range(n_actions(agent)):
-        mean, deviation = posterior(agent, state, arm)
-        agent.scratch[arm] = mean + deviation * agent.scratch[arm]
+    add_means(agent, agent.scratch)
     return best_action(scratch_score, agent, state)
 
 

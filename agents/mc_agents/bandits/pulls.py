@@ -1,7 +1,7 @@
 """Choose arms and learn rewards outside `learn`, in compiled code, with as little Python as may be."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,66 +22,81 @@ from mc_agents.state import AgentState
 OBSERVATION, ARM, REWARD, FEATURES = range(4)
 PROPENSITY = REWARD
 
-_ALL_ARMS = np.empty((0, 0), np.bool_)
+ALL_ARMS = np.empty((0, 0), np.bool_)
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 class Puller:
     """The compiled calls for one agent's arrays as they are now.
 
+    Each takes a table of pulls. If a feature is out of range it does nothing and returns False.
+
     Attributes:
-        one: A table of one pull, for callers to fill.
-        one_features: A view of its features.
+        one: A table of one pull, which `fill` and `numbers` write to.
+        only: The observation, if the agent has just one.
         arms: The arm in each column of the agent's tables, and `columns` the reverse.
     """
 
     def __init__(self, state: AgentState, rules: Rules, rng: Rng | None) -> None:
-        self.Q, self._masked, self._variant = state.Q, state.masked, (rules, state.has_features)
-        chooser, probabilities = (
-            state.learner(state.predict_rng if rng is None else rng),
-            np.empty(state.actions.size),
-        )
-        self._for_choosing, self._for_learning = (
-            Packed(chooser, probabilities),
-            Packed(state.learner(), state.counters),
-        )
-        self._for_choosing_among = Packed(chooser._replace(masked=True), probabilities)
+        self._state, self._rng, self._variant = state, rng, (rules, state.has_features)
+        self.has_features = state.has_features
         self.width = FEATURES + (state.size_of("features") if state.has_features else 0)
         self.one = np.zeros((1, self.width))
-        self.one_features = self.one[0, FEATURES:]
+        self._features, self._shape = self.one[0, FEATURES:], (self.width - FEATURES,)
         # Much quicker than the array for reading and writing single numbers.
         self.numbers: Any = self.one[0].data
+        self.only = state.observations.element(0)
+        self._rows: dict[Any, int] = getattr(state.observations, "numbers", {})
         self.arms = labels_of(state.actions.space)
         self.columns = {arm: column for column, arm in enumerate(self.arms)}
 
-    def fits(self, state: AgentState) -> bool:
-        return self.Q is state.Q and self._masked == state.masked
+    def fill(self, observation: Any) -> bool:
+        """Put an observation in `one`, if it is a single one of the most usual kind."""
+        if self.has_features:
+            if (
+                type(observation) is np.ndarray
+                and observation.shape == self._shape
+                and observation.dtype in _FLOATS
+            ):
+                self._features[...] = observation
+                return True
+            return False
+        if observation is None:
+            self.numbers[OBSERVATION] = 0
+            return self._state.observations.size == 1
+        if type(observation) in (str, int) and observation in self._rows:
+            self.numbers[OBSERVATION] = self._rows[observation]
+            return True
+        return False
 
-    def choose(self, pulls: Floats, offered: Flags | None = None) -> Any:
-        """Fill in each row's arm and propensity. `offered` is one mask, or one for each row.
+    @cached_property
+    def choose(self) -> Callable[[Floats, Flags], bool]:
+        """Given `ALL_ARMS`, it fills in each row's arm and propensity."""
+        return self._chooser(self._state.masked)
 
-        Returns False, having drawn nothing, if a feature is out of range.
-        """
-        if offered is None:
-            return self._choose(self._for_choosing, pulls, _ALL_ARMS)
-        return self._choose(self._for_choosing_among, pulls, offered)
+    @cached_property
+    def choose_among(self) -> Callable[[Floats, Flags], bool]:
+        """The same, given one mask or one for each row."""
+        return self._chooser(True)
 
-    def update(self, pulls: Floats) -> Any:
-        """Learn each row's reward. Returns False, having learnt nothing, if a feature is out of range."""
-        return self._update(self._for_learning, pulls)
+    @cached_property
+    def update(self) -> Callable[[Floats], bool]:
+        """It learns each row's reward."""
+        packed = Packed(self._state.learner(), self._state.counters)
+        return partial(machine_code(_updates, self._variant, packed, self.one), packed)
 
     def check(self, pulls: Floats) -> None:
         """Refuse a table from a file, unless its indices and features are in range."""
         indices = pulls[:, [OBSERVATION, ARM]]
-        if not (((indices >= 0) & (indices < self.Q.shape)).all() and (abs(pulls) <= MAX_REWARD).all()):
+        if not (
+            ((indices >= 0) & (indices < self._state.Q.shape)).all() and (abs(pulls) <= MAX_REWARD).all()
+        ):
             raise ValueError("its record of updates is out of range")
 
-    @cached_property
-    def _choose(self) -> Callable[..., Any]:
-        return machine_code(_choices, self._variant, self._for_choosing, self.one, _ALL_ARMS)
-
-    @cached_property
-    def _update(self) -> Callable[..., Any]:
-        return machine_code(_updates, self._variant, self._for_learning, self.one)
+    def _chooser(self, masked: bool) -> Callable[[Floats, Flags], bool]:
+        learner = self._state.learner(self._state.predict_rng if self._rng is None else self._rng)
+        packed = Packed(learner._replace(masked=masked), np.empty(len(self.arms)))
+        return partial(machine_code(_choices, self._variant, packed, self.one, ALL_ARMS), packed)
 
 
 @inline

@@ -12,7 +12,7 @@ from typing import Any
 
 from gym_mc.jit import inline
 from gym_mc.random import integer
-from mc_agents.rules.actions import best_action, greedy
+from mc_agents.rules.actions import best_action, greedy, scratch_score
 from mc_agents.rules.base import ActionRule, Learner, n_actions
 
 Line = Callable[[Learner, int, int], tuple[float, float]]
@@ -55,6 +55,9 @@ def _top_arm(line: Line, agent: Learner, state: int, weight: float) -> int:
     if n_actions(agent) > _MOST_ARMS_TO_SCAN:
         return _tournament_winner(line, agent, state, weight)
     ranking = agent.V[state]
+    if n_actions(agent) == 2:
+        lead = _lead(line, agent, state, weight, 0, 1)[0]
+        return integer(agent.rng, 2) if lead == 0 else int(lead < 0)
     height, slope = line(agent, state, ranking.leader)
     rival = ranking.rival_score + max(weight - ranking.weight, 0.0) * ranking.rival_slope
     if (height + weight * slope > rival) & ranking.ranked:
@@ -69,7 +72,7 @@ def rerank(line: Line, agent: Learner, state: int, action: int) -> None:
     if n_actions(agent) > _MOST_ARMS_TO_SCAN:
         if ranking.ranked:
             _replay_from(line, agent, state, (n_actions(agent) + action) >> 1)
-    elif action != ranking.leader:
+    elif n_actions(agent) > 2 and action != ranking.leader:
         height, slope = line(agent, state, action)
         ranking.rival_score = max(ranking.rival_score, height + ranking.weight * slope)
         ranking.rival_slope = max(ranking.rival_slope, slope)
@@ -77,22 +80,21 @@ def rerank(line: Line, agent: Learner, state: int, action: int) -> None:
 
 @inline
 def _scan(line: Line, agent: Learner, state: int, weight: float) -> int:
-    ranking, best, top, second, steepest = agent.V[state], 0, -_NEVER, -_NEVER, 0.0
+    """Its two passes leave the processor no branch to guess wrong."""
+    ranking, scores, top, second, steepest = agent.V[state], agent.scratch, -_NEVER, -_NEVER, 0.0
     for action in range(n_actions(agent)):
         height, slope = line(agent, state, action)
-        score = height + weight * slope
-        best = action if score > top else best
+        score = scores[action] = height + weight * slope
         lesser = top if top < score else score
         second = lesser if lesser > second else second
         top = score if score > top else top
         steepest = slope if slope > steepest else steepest
-    if second >= top:
-        ties = 0
+    best = 0
+    if second < top:
         for action in range(n_actions(agent)):
-            height, slope = line(agent, state, action)
-            if height + weight * slope == top:
-                ties += 1
-                best = action if integer(agent.rng, ties) == 0 else best
+            best += action * (scores[action] == top)
+    else:
+        best = best_action(scratch_score, agent, state)
     ranking.ranked, ranking.leader, ranking.weight = True, best, weight
     ranking.rival_score, ranking.rival_slope = second, steepest
     return best
@@ -110,11 +112,11 @@ def _result(matches: Any, match: int) -> tuple[int, int, float]:
 
 
 @inline
-def _lead(line: Line, agent: Learner, state: int, arm: int, other: int) -> tuple[float, float]:
+def _lead(line: Line, agent: Learner, state: int, weight: float, arm: int, other: int) -> tuple[float, float]:
     """How far one arm is ahead of another, and how fast the other gains as the weight grows."""
     (height, slope), (other_height, other_slope) = line(agent, state, arm), line(agent, state, other)
     gain = other_slope - slope
-    return height - other_height - agent.V[state].weight * gain, gain
+    return height - other_height - weight * gain, gain
 
 
 @inline
@@ -122,7 +124,7 @@ def _play(line: Line, agent: Learner, state: int, match: int) -> None:
     matches, weight = agent.Q[state], agent.V[state].weight
     left, left_ties, left_holds = _result(matches, 2 * match)
     right, right_ties, right_holds = _result(matches, 2 * match + 1)
-    lead, gain = _lead(line, agent, state, left, right)
+    lead, gain = _lead(line, agent, state, weight, left, right)
     holds = weight + lead / gain if (gain != 0) & (lead * gain >= 0) else _NEVER
     matches[match].winner = left if lead >= 0 else right
     matches[match].ties = left_ties * (lead >= 0) + right_ties * (lead <= 0)
@@ -155,7 +157,7 @@ def _tournament_winner(line: Line, agent: Learner, state: int, weight: float) ->
     skip, match = integer(agent.rng, matches[1].ties), 1
     while match < len(matches):
         left, ties, _ = _result(matches, 2 * match)
-        ties *= _lead(line, agent, state, left, int(matches[match].winner))[0] == 0
+        ties *= _lead(line, agent, state, weight, left, int(matches[match].winner))[0] == 0
         go_right = skip >= ties
         match, skip = 2 * match + go_right, skip - ties * go_right
     return match - len(matches)

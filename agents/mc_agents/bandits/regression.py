@@ -54,6 +54,14 @@ def _add_multiple(target: Floats, factor: float, row: Floats) -> None:
 
 
 @inline
+def _add_outer(matrix: Floats, factor: float, vector: Floats) -> None:
+    for i in range(len(vector)):
+        scaled = factor * vector[i]
+        for j in range(len(vector)):
+            matrix[i, j] += scaled * vector[j]
+
+
+@inline
 def _subtract(left: Floats, right: Floats, out: Floats) -> None:
     for i in range(len(out)):
         out[i] = left[i] - right[i]
@@ -98,6 +106,18 @@ def deviation(agent: Learner, arm: int) -> float:
 
 
 @inline
+def rough_prediction(agent: Learner, arm: int) -> tuple[float, float]:
+    """`predicted`, and a bound on its `deviation` that needs only the diagonal of A⁻¹."""
+    cell, memory, context = agent.Q[0, arm], agent.memory, agent.memory.work[CONTEXT]
+    mean = diagonal = 0.0
+    for i in range(len(context)):
+        offset = context[i] - memory.vectors[arm, CENTER, i]
+        mean += memory.vectors[arm, WEIGHTS, i] * offset
+        diagonal += memory.matrices[arm, INVERSE, i, i] * offset**2
+    return cell.level + mean, cell.noise * math.sqrt(len(context) * abs(diagonal) + cell.rarity)
+
+
+@inline
 def _correct_model(agent: Learner, arm: int, reward: float, pulls: float) -> None:
     """Give the model this reward in the context last read, with the weight of this many pulls."""
     cell, memory = agent.Q[0, arm], agent.memory
@@ -108,8 +128,7 @@ def _correct_model(agent: Learner, arm: int, reward: float, pulls: float) -> Non
     cell.level, cell.rarity = cell.level + share * (reward - cell.level), cell.rarity * (1 - share)
     _add_multiple(vectors[CENTER], share, memory.work[OFFSET])
     _add_multiple(vectors[WEIGHTS], damping * surprise, gain)
-    for i in range(len(gain)):
-        _add_multiple(inverse[i], -damping * gain[i], gain)
+    _add_outer(inverse, -damping, gain)
 
 
 @inline
@@ -129,8 +148,7 @@ def learn(agent: Learner, state: int, arm: int, reward: float) -> None:
     _add_multiple(vectors[MEAN], share, offset)
     _add_multiple(vectors[WITH_REWARD], (1 - share) * excess, offset)
     cell.squares += (1 - share) * excess**2
-    for i in range(len(offset)):
-        _add_multiple(memory.matrices[arm, PRODUCTS, i], (1 - share) * offset[i], offset)
+    _add_outer(memory.matrices[arm, PRODUCTS], 1 - share, offset)
 
 
 @outline

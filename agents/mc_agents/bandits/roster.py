@@ -115,6 +115,7 @@ class Roster(OfflineBandit, AveragingAgent):
             if not (is_count or isinstance(space, Labels)):
                 return []
             state.observations = OpenLabels(labels_of(state.observations.space))
+            state.queries.clear()
         return state.observations.unseen(observation)
 
     def _meet(self, observation: Any) -> None:

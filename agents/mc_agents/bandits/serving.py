@@ -16,12 +16,11 @@ from gym_mc.spaces import MAX_TABLE_CELLS, Flags, Floats
 from mc_agents.bandits.choice import Choice, flat_rewards, joined, log_of
 from mc_agents.bandits.journal import Journal
 from mc_agents.bandits.labels import OpenLabels, checked_label, is_batch, listed
-from mc_agents.bandits.pulls import ARM, FEATURES, OBSERVATION, PROPENSITY, REWARD, Puller
+from mc_agents.bandits.pulls import ALL_ARMS, ARM, FEATURES, OBSERVATION, PROPENSITY, REWARD, Puller
 from mc_agents.bandits.roster import Roster
 from mc_agents.logs.categories import labels_of
 from mc_agents.logs.log import Log
 
-_LABELS = str, int
 _ARMS = str, int, np.integer
 _NUMBERS = float, int, np.bool_, np.integer, np.floating
 
@@ -52,7 +51,6 @@ def _at_any_label(method: Function) -> Function:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Serving(Roster):
-    _puller = cast(Puller | None, None)
     # The stream that `choose` draws from, if not that of `predict`.
     _choice_rng = cast(Rng | None, None)
 
@@ -72,10 +70,20 @@ class Serving(Roster):
         """
         with self._lock:
             puller = self._pulling()
-            if among is None and size is None:
-                seen = self._fill_one(puller, observation)
-                if seen is not None and puller.choose(puller.one):
-                    return Choice(puller.arms[int(puller.numbers[ARM])], puller.numbers[PROPENSITY], seen)
+            if (
+                among is None
+                and size is None
+                and puller.fill(observation)
+                and puller.choose(puller.one, ALL_ARMS)
+            ):
+                seen = (
+                    observation.copy()
+                    if puller.has_features
+                    else puller.only
+                    if observation is None
+                    else observation
+                )
+                return Choice(puller.arms[int(puller.numbers[ARM])], puller.numbers[PROPENSITY], seen)
             return self._choose_any(observation, among, size)
 
     def update(self, action: Any, reward: Any, observation: Any = None) -> None:
@@ -93,13 +101,17 @@ class Serving(Roster):
             action, observation = batch.arm, batch.observation
         with self._lock:
             puller, (low, high) = self._pulling(), self._reward_range
-            is_one = isinstance(action, _ARMS) and isinstance(reward, _NUMBERS)
-            if is_one and low <= reward <= high and (column := puller.columns.get(action)) is not None:
-                puller.numbers[ARM], puller.numbers[REWARD] = column, float(reward)
-                if self._fill_one(puller, observation) is not None and self._learn_pulls(puller, puller.one):
-                    return
-            pulls = self._checked_pulls(action, reward, observation)
-            self._learn_pulls(self._pulling(), pulls)
+            pulls, numbers, is_learnt = puller.one, puller.numbers, False
+            if isinstance(action, _ARMS) and isinstance(reward, _NUMBERS) and action in puller.columns:
+                numbers[ARM], numbers[REWARD] = puller.columns[action], reward
+                is_learnt = (
+                    low <= numbers[REWARD] <= high and puller.fill(observation) and puller.update(pulls)
+                )
+            if not is_learnt:
+                pulls = self._checked_pulls(action, reward, observation)
+                self._pulling().update(pulls)
+            if self._journal.is_kept:
+                self._journal.write(pulls)
 
     @locked
     def add_arm(self, arm: Hashable | None = None) -> None:
@@ -162,9 +174,11 @@ class Serving(Roster):
     save = locked(Roster.save)
 
     def _pulling(self) -> Puller:
-        if self._puller is None or not self._puller.fits(self._state):
-            self._puller = Puller(self._state, self.rules, self._choice_rng)
-        return self._puller
+        state = self._bound_state or self._state  # the second, which is slower, explains that there is none
+        puller: Puller | None = state.queries.get(state.masked)
+        if puller is None:
+            puller = state.queries[state.masked] = Puller(state, self.rules, self._choice_rng)
+        return puller
 
     def _active_and_removed(self) -> tuple[list[Hashable], list[Hashable]]:
         arms = labels_of(self._state.actions.space)
@@ -192,28 +206,6 @@ class Serving(Roster):
             raise ValueError("This agent keeps estimates for each observation, so it needs observation=.")
         return numbering.element(0)
 
-    def _fill_one(self, puller: Puller, observation: Any) -> Any:
-        """Put one familiar observation in `puller.one`, and return it. For any other, return None."""
-        if puller.width > FEATURES:
-            if type(observation) is not np.ndarray or observation.shape != puller.one_features.shape:
-                return None
-            if observation.dtype.kind != "f":
-                return None
-            puller.one_features[:] = observation
-            return observation.copy()
-        numbering = self._state.observations
-        if observation is None and numbering.size == 1:
-            puller.numbers[OBSERVATION] = 0
-            return numbering.element(0)
-        if (
-            type(numbering) is OpenLabels
-            and type(observation) in _LABELS
-            and observation in numbering.numbers
-        ):
-            puller.numbers[OBSERVATION] = numbering.numbers[observation]
-            return observation
-        return None
-
     def _rows(self, observation: Any, count: int | None) -> tuple[Floats, Any]:
         """A table of pulls at these observations, `count` long if given, and whether they were a batch."""
         state = self._state
@@ -240,12 +232,13 @@ class Serving(Roster):
                 size = len(offers)
         pulls, is_many = self._rows(observation, size)
         puller, state = self._pulling(), self._state
+        choose, masks = (puller.choose, ALL_ARMS) if offered is None else (puller.choose_among, offered)
         if len(pulls) > 1 and not state.has_features and (offered is None or len(offered) == 1):
             order = pulls[:, OBSERVATION].argsort(kind="stable")  # so that alike requests share their work
-            puller.choose(in_order := pulls[order], offered)
+            choose(in_order := pulls[order], masks)
             pulls[order] = in_order
         else:
-            puller.choose(pulls, offered)
+            choose(pulls, masks)
 
         if state.has_features:
             seen: Any = pulls[:, FEATURES:].reshape(-1, *self.observation_space.shape or ())
@@ -288,13 +281,6 @@ class Serving(Roster):
         pulls, _ = self._rows(self._or_only(observation), len(rewards))
         pulls[:, ARM], pulls[:, REWARD] = columns, rewards
         return pulls
-
-    def _learn_pulls(self, puller: Puller, pulls: Floats) -> bool:
-        if not puller.update(pulls):
-            return False
-        if self._journal.is_kept:
-            self._journal.write(pulls)
-        return True
 
 
 def _offers(among: Any) -> tuple[list[list[Any]], bool]:

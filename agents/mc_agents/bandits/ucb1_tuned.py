@@ -4,9 +4,10 @@ import math
 
 from gym_mc.jit import inline
 from mc_agents.bandits.families import FamilyAgent, family_assumptions
-from mc_agents.bandits.uncertainty import guarded, upper_bound, variance
+from mc_agents.bandits.uncertainty import guarded, upper_bound
 from mc_agents.rules.actions import greedy
 from mc_agents.rules.base import Learner
+from mc_agents.rules.estimates import variance
 
 
 @inline

@@ -13,11 +13,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gym_mc.jit import inline
-from mc_agents.bandits.forgetting import count_pull
+from mc_agents.bandits.forgetting import add_to_mean, count_pull
 from mc_agents.rules.actions import Row, random_action
 from mc_agents.rules.base import ActionRule, Learner, Rules, allowed, n_actions
-from mc_agents.rules.confidence import WIDTH_FIELD, average_and_narrow
-from mc_agents.rules.estimates import UNSET, Cell
+from mc_agents.rules.confidence import WIDTH_FIELD, narrow
+from mc_agents.rules.estimates import UNSET, Cell, variance
 
 ARM_FIELDS = (
     *WIDTH_FIELD,
@@ -69,12 +69,6 @@ Learn = Callable[[Learner, int, int, float], object]
 
 
 @inline
-def variance(arm: Cell) -> float:
-    """Of its rewards, whatever weights they have."""
-    return float(max(arm.sum_squared_errors, 0.0) / max(arm.sum_squared_weights, 1e-300))
-
-
-@inline
 def pooled_sigma(agent: Learner, state: int) -> float:
     """The standard deviation of rewards about their arm's mean."""
     pulls = mean = within = between = repeats = 0.0
@@ -107,12 +101,13 @@ def review(assumed: Assumptions, agent: Learner, state: int) -> None:
     total.n_due, total.ranked = 0, False
     for arm in agent.Q[state]:
         arm.sigma = max(total.sigma, math.sqrt(variance(arm))) if total.own_noise else total.sigma
-        arm.width = math.sqrt(1 / arm.count) if arm.count > 0 else 0.0
+        if agent.settings.half_life != UNSET:
+            arm.width = math.sqrt(1 / arm.count) if arm.count > 0 else 0.0
         arm.center = arm.value if arm.count > 0 else -_FAR if assumed.robust else _FAR
         arm.error, arm.due = arm.sigma * arm.width, _is_due(arm, total)
         total.n_due += arm.due
         total.has_prior |= arm.has_prior
-    total.review_at = total.pulls + max(total.count / 4, min(total.count, arms), 1.0)
+    total.review_at = total.pulls + max(total.count / 2, min(total.count, arms), 1.0)
 
 
 @inline
@@ -133,10 +128,12 @@ def learn_reward(agent: Learner, state: int, action: int, reward: float) -> floa
     kept = count_pull(agent, state)
     if kept < 1:
         total.review_at = 0
-    arm.lumpy |= (reward == arm.last_reward) & (arm.count > 0)
+    if not arm.lumpy and reward == arm.last_reward:
+        arm.lumpy = arm.count > 0
     arm.last_reward = reward
-    average_and_narrow(agent, state, action, reward)
-    if total.own_noise and arm.sum_squared_errors > arm.sigma**2 * arm.sum_squared_weights:
+    add_to_mean(arm, reward)
+    narrow(agent, state, action)
+    if total.own_noise and arm.sum_squared_errors * arm.count > arm.sigma**2:
         arm.sigma = math.sqrt(variance(arm))
     arm.center, arm.error = arm.value, arm.sigma * arm.width
     if arm.due and not _is_due(arm, total):
