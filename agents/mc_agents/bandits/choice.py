@@ -61,11 +61,11 @@ def flat_rewards(rewards: Any) -> Any:
         raise ValueError(f"Rewards must be numbers: {error}") from None
 
 
-def log_of(choices: Choice, rewards: Any, action_space: Any, has_features: bool, offered: Any) -> Log:
-    columns = {"action_space": action_space, "offered": offered}
-    if has_features:
+def log_of(choices: Choice, rewards: Any, has_features: bool, columns: dict[str, Any]) -> Log:
+    """`columns` are further arguments for the log."""
+    if has_features and columns["features"] is None:
         columns["features"] = np.reshape(choices.observation, (len(choices.arm), -1))
-    elif any(label != 0 for label in choices.observation):
+    if not has_features and any(label != 0 for label in choices.observation):
         columns["observations"] = _column(choices.observation)
     return Log(_column(choices.arm), flat_rewards(rewards), choices.propensity, match_case=True, **columns)
 

@@ -4,7 +4,7 @@ import math
 
 from gym_mc.jit import inline
 from mc_agents.bandits.families import BERNOULLI, EDGE, FamilyAgent, bernoulli_kl, family_assumptions
-from mc_agents.bandits.uncertainty import guarded, upper_bound
+from mc_agents.bandits.uncertainty import guarded, learn_with_bonus, upper_bound
 from mc_agents.rules.actions import Row, highest
 from mc_agents.rules.base import Learner, allowed
 
@@ -39,4 +39,4 @@ def fill_scores(agent: Learner, state: int, scores: Row) -> None:
 class KLUCB(FamilyAgent):
     """Pulls the arm with the largest q such that n_j·kl(mean, q) ≤ ln n."""
 
-    rules = guarded(highest(fill_scores), family_assumptions)
+    rules = guarded(highest(fill_scores), family_assumptions, learn_with_bonus)

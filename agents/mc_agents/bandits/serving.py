@@ -134,8 +134,14 @@ class Serving(Roster):
         self._set_arms(active, removed)
 
     @locked
-    def log(self, choices: Choice | Iterable[Choice], rewards: Any) -> Log:
-        """These choices and their rewards as an `ope.Log`, to evaluate other policies on or to learn from."""
+    def log(self, choices: Choice | Iterable[Choice], rewards: Any, features: Any = None) -> Log:
+        """These choices and their rewards as an `ope.Log`, to evaluate other policies on or to learn from.
+
+        Args:
+            choices: What `choose` returned, or a list of such.
+            rewards: One for each choice, flat or in the same batches.
+            features: A row of numbers for each choice. A linear agent's choices bring their own.
+        """
         batch, offered = joined(choices), None
         if any(batch.among):
             offered = np.ones((len(batch.among), self._state.actions.size), np.bool_)
@@ -143,7 +149,8 @@ class Serving(Roster):
                 if among:
                     mask[:] = False
                     mask[list(map(self._column, among))] = True
-        return log_of(batch, rewards, self.action_space, self._state.has_features, offered)
+        columns = {"action_space": self.action_space, "offered": offered, "features": features}
+        return log_of(batch, rewards, self._state.has_features, columns)
 
     @locked
     def learn_from(self, log: Log) -> Self:

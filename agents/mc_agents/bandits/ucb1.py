@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gym_mc.jit import inline
 from mc_agents.bandits.base import GuardedAgent
 from mc_agents.bandits.ranking import MATCH_FIELDS, ranked, rerank
-from mc_agents.bandits.uncertainty import Assumptions, assuming, guarded, learn_reward
+from mc_agents.bandits.uncertainty import Assumptions, assuming, guarded, learn_with_bonus
 from mc_agents.rules.base import Learner
 from mc_agents.rules.estimates import UNSET
 from mc_agents.settings import Rate, setting
@@ -35,7 +35,7 @@ def weight(agent: Learner, state: int) -> float:
 def learn(agent: Learner, state: int, action: int, reward: float) -> None:
     if not agent.V[state].graded and reward * reward != reward:  # it is neither 0 nor 1
         agent.V[state].graded, agent.V[state].review_at = True, 0
-    learn_reward(agent, state, action, reward)
+    learn_with_bonus(agent, state, action, reward)
     rerank(line, agent, state, action)
 
 

@@ -4,7 +4,7 @@ import math
 
 from gym_mc.jit import inline
 from mc_agents.bandits.families import FamilyAgent, family_assumptions
-from mc_agents.bandits.uncertainty import guarded, upper_bound
+from mc_agents.bandits.uncertainty import guarded, learn_with_bonus, upper_bound
 from mc_agents.rules.actions import greedy
 from mc_agents.rules.base import Learner
 from mc_agents.rules.estimates import variance
@@ -21,4 +21,4 @@ def score(agent: Learner, state: int, action: int) -> float:
 class UCB1Tuned(FamilyAgent):
     """UCB1 with a bonus that shrinks for arms of low variance."""
 
-    rules = guarded(greedy(score), family_assumptions)
+    rules = guarded(greedy(score), family_assumptions, learn_with_bonus)

@@ -16,7 +16,7 @@ from gym_mc.jit import inline
 from mc_agents.bandits.forgetting import add_to_mean, count_pull
 from mc_agents.rules.actions import Row, random_action
 from mc_agents.rules.base import ActionRule, Learner, Rules, allowed, n_actions
-from mc_agents.rules.confidence import WIDTH_FIELD, narrow
+from mc_agents.rules.confidence import TABULATED, WIDTH_FIELD, root_log
 from mc_agents.rules.estimates import UNSET, Cell, variance
 
 ARM_FIELDS = (
@@ -27,7 +27,7 @@ ARM_FIELDS = (
     ("has_prior", "?"),
 )
 REVIEW_FIELDS = (
-    *((name, "f8") for name in ("review_at", "quota", "lumpy_quota", "n_due")),
+    *((name, "f8") for name in ("log_count", "review_at", "quota", "lumpy_quota", "n_due")),
     ("own_noise", "?"),
 )
 
@@ -132,7 +132,8 @@ def learn_reward(agent: Learner, state: int, action: int, reward: float) -> floa
         arm.lumpy = arm.count > 0
     arm.last_reward = reward
     add_to_mean(arm, reward)
-    narrow(agent, state, action)
+    arm.width = math.sqrt(arm.sum_squared_weights)
+    total.count += 1
     if total.own_noise and arm.sum_squared_errors * arm.count > arm.sigma**2:
         arm.sigma = math.sqrt(variance(arm))
     arm.center, arm.error = arm.value, arm.sigma * arm.width
@@ -140,6 +141,19 @@ def learn_reward(agent: Learner, state: int, action: int, reward: float) -> floa
         arm.due = False
         total.n_due -= 1
     return kept
+
+
+@inline
+def learn_with_bonus(agent: Learner, state: int, action: int, reward: float) -> None:
+    """`learn_reward`, for agents that need the state's `width`, sqrt(ln n)."""
+    learn_reward(agent, state, action, reward)
+    total = agent.V[state]
+    if total.count <= TABULATED or total.log_count == 0 or agent.settings.half_life != UNSET:
+        total.width = root_log(total.count)
+        total.log_count = total.width**2
+    else:  # ln n - ln(n - 1) to within 1e-12, which is far quicker than a logarithm
+        total.log_count += 1 / (total.count - 0.5)
+        total.width = math.sqrt(total.log_count)
 
 
 @inline

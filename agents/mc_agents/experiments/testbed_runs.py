@@ -21,7 +21,7 @@ from mc_agents.rules.base import Learner, Rules, n_actions, opened
 from mc_agents.schedules import schedule_stage
 
 # Runs that take turns give the processor independent work to overlap. This many arms fit its nearest cache.
-_ARMS_IN_TURN = 256
+_ARMS_IN_TURN = 96
 
 
 def run_together(
@@ -88,7 +88,7 @@ def _together(rules: Rules) -> Callable[..., None]:
         agent = opened(learner)
         if agent.masked or agent.Q.shape[1] != n_actions(agent):
             return  # Unreachable. It lets the compiler drop mask checks and fix the width of a row.
-        in_turn = max(_ARMS_IN_TURN // n_actions(agent), 1)
+        in_turn = max(_ARMS_IN_TURN // (n_actions(agent) + 2), 1)
         for first in range(0, len(means), in_turn):
             for row in sums:
                 figures = row[0], row[1], row[2], row[3], row[4]

@@ -13,11 +13,17 @@ from numpy.typing import NDArray
 from gym_mc.jit import inline
 from mc_agents.rules.actions import greedy
 from mc_agents.rules.base import Learner
-from mc_agents.rules.estimates import average_in
 
 WIDTH_FIELD = (("width", "f8"),)
 
-_ROOT_LOGS = np.sqrt(np.log(np.arange(1.0, 4097.0)))
+TABULATED = 4096
+_ROOT_LOGS = np.sqrt(np.log(np.arange(1.0, TABULATED + 1)))
+
+
+@inline
+def root_log(n: float) -> float:
+    """sqrt(ln n), for n from 1 up."""
+    return float(_ROOT_LOGS[np.uint32(n - 1)] if n <= TABULATED else math.sqrt(math.log(n)))
 
 
 @inline
@@ -25,20 +31,14 @@ def narrow(agent: Learner, state: int, action: int) -> None:
     """Call when the action's count has gone up by one."""
     cell, total = agent.Q[state, action], agent.V[state]
     cell.width = math.sqrt(1 / cell.count)
-    n = total.count = total.count + 1
-    total.width = _ROOT_LOGS[np.uint32(n - 1)] if n <= len(_ROOT_LOGS) else math.sqrt(math.log(n))
+    total.count += 1
+    total.width = root_log(total.count)
 
 
 def recompute_widths(Q: NDArray[Any], V: NDArray[Any], states: NDArray[np.int64]) -> None:
     """What `narrow` would have left, for counts that were changed without it."""
     Q["width"][states] = np.maximum(Q["count"][states], 1) ** -0.5
     V["width"][states] = np.sqrt(np.log(np.maximum(V["count"][states], 1)))
-
-
-@inline
-def average_and_narrow(agent: Learner, state: int, action: int, target: float) -> None:
-    average_in(agent.Q[state, action], target)
-    narrow(agent, state, action)
 
 
 @inline
