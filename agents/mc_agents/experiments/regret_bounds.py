@@ -13,7 +13,7 @@ from mc_agents.settings import Setting
 def ucb1_bound(means: ArrayLike, pulls: ArrayLike) -> Any:
     """8·Σ ln n / Δ + (1 + π²/3)·Σ Δ, which UCB1's expected regret never exceeds for rewards in [0, 1].
 
-    It is Theorem 1 of Auer, Cesa-Bianchi & Fischer 2002.
+    With c = √2, it is Theorem 1 of Auer, Cesa-Bianchi & Fischer 2002.
 
     Args:
         means: The arms' true means.
