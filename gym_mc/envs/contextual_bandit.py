@@ -109,9 +109,8 @@ class ContextualBanditEnv(WorldEnv):
         from gym_mc.worlds.contextual_bandit import Contexts, contextual_world  # loads Numba
 
         # joblib hands workers read-only arrays, which compiled code takes for another type.
-        weights, rows, right_arms = (
-            np.require(array, requirements="W") for array in (self._weights, self._rows, self._right_arms)
-        )
+        weights, rows = (np.require(array, requirements="W") for array in (self._weights, self._rows))
+        right_arms = np.require(self._right_arms, np.int64, "W")
         return contextual_world(Contexts(weights, self._sigma, rows, right_arms, np.zeros(rows.shape[1])))
 
     def reset(

@@ -65,7 +65,7 @@ def paying(*arms, scale=1, shift=0):
     ids=["skewed", "large and negative", "small and rarer"],
 )
 def test_an_arm_with_a_rare_prize_is_not_abandoned(make, env):
-    shares = [make(seed=seed).learn(env, 50_000).visit_counts(0)[2] / 50_000 for seed in range(20)]
+    shares = [make(seed=seed).learn(env, 100_000).visit_counts(0)[2] / 100_000 for seed in range(20)]
     assert np.sum(np.less(shares, 0.5)) <= 1
 
 

@@ -139,7 +139,9 @@ class Thompson(FamilyAgent):
             if unknown := [arm for arm in priors if arm not in arms]:
                 raise ValueError(f"prior names {unknown[0]!r}, which is not in {state.actions.space}.")
             priors = [priors.get(arm) for arm in arms]
-        elif not np.iterable(priors) or len(priors) != len(vars(self)["arms"] or arms):
+        elif not isinstance(priors, list | tuple | np.ndarray) or len(priors) != len(
+            vars(self)["arms"] or arms
+        ):
             raise ValueError(
                 f"prior must be a pair, or a dict or list with one for each arm, not {priors!r}."
             )
