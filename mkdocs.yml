@@ -1,7 +1,6 @@
 site_name: gym-mc
 site_description: Monte Carlo reinforcement learning and bandits for Gymnasium, with exact answers
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions:
@@ -25,21 +24,39 @@ validation:
   omitted_files: warn
 nav:
   - Quick start: index.md
+  - Tutorials:
+      - First steps: tutorials/first-steps.md
+      - Your environment: tutorials/your-environment.md
+      - From a log to a decision: tutorials/log-to-decision.md
   - Environments:
+      - Your own environment: own-environment.md
       - Blackjack: blackjack.md
-      - The bandit: bandit.md
+      - Casino Blackjack: casino.md
+      - The textbook's tasks: textbook-tasks.md
+      - Bandits: bandit.md
       - Exact answers: exact.md
   - Agents:
       - Using an agent: using.md
       - Choosing an agent: agents.md
-      - Bandit agents: bandit-agents.md
+      - Prediction: prediction.md
+      - Standard errors: standard-errors.md
+      - Temporal differences: temporal-difference.md
+      - Tree search: planning.md
+      - Policy gradient: policy-gradient.md
       - Saving: saving.md
       - Stable-Baselines3: sb3.md
-      - Your own environment or agent: extending.md
+      - Your own agent: extending.md
+  - Bandits and logs:
+      - Bandit agents: bandit-agents.md
+      - Live bandits: live-bandits.md
+      - Bandits with features: linear-bandits.md
+      - Serve, log and switch: serving-example.md
+      - Deciding from logs: logs.md
+      - Reading logs: reading-logs.md
   - Tools:
-      - Evaluating logs: logs.md
       - Comparing agents: comparing.md
-      - Plots and figures: figures.md
+      - Plots: plots.md
+      - The book's figures: figures.md
       - The command: command.md
   - Reference:
       - Benchmarks: benchmarks.md

@@ -28,7 +28,7 @@ COUNTERS = np.dtype(
         ("terminated", "u1", TAPE_LENGTH),
     ]
 )
-_MAX_MEMORY_BYTES = 100 * MAX_TABLE_CELLS
+_MAX_MEMORY_BYTES = 200 * MAX_TABLE_CELLS
 # Each costs a compilation of its own. These are the numbers of actions in the two Blackjacks.
 _UNROLLED_WIDTHS = (2, 5)
 _OWN_ARRAYS = ("Q", "V", "deck", "rng", "predict_rng", "counters", "memory", "extras")
@@ -206,7 +206,7 @@ class AgentState:
             if declared.per_episode == per_episode:
                 shape = *copies, *map(self.size_of, declared.shape)
                 if math.prod(shape) * declared.dtype.itemsize > _MAX_MEMORY_BYTES:
-                    raise ValueError(f"The agent's {name} would have shape {shape}, which is over 5 GB.")
+                    raise ValueError(f"The agent's {name} would have shape {shape}, which is over 10 GB.")
                 arrays[name] = np.zeros(shape, declared.dtype)
         return arrays
 

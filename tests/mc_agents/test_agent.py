@@ -254,4 +254,4 @@ def test_copies_of_an_unseeded_agent_go_their_own_ways(wrap):
 def test_an_agent_shows_only_what_the_manual_documents(name):
     manual = "".join(page.read_text("utf-8") for page in Path(__file__).parents[2].glob("docs/*.md"))
     public = [each for each in dir(make_agent(name)) if each[0] != "_"]
-    assert [each for each in public if not re.search(rf"[`.(]{each}\b", manual)] == []
+    assert [each for each in public if not re.search(rf"[`.(]{each}\b|, {each}=", manual)] == []

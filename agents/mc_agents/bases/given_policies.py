@@ -1,7 +1,7 @@
 """Agents that are handed a policy. Rules cannot call it, so it is copied into the table state by state."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gym_mc.policies import policy_table
 from gym_mc.spaces import Floats, Indices
 from mc_agents.averaging import AveragingAgent
 from mc_agents.bases.offline import OfflineAgent
+from mc_agents.parameters import Fields
 from mc_agents.rules.actions import Row, argmax, drawn_from, random_action, weighted_action
 from mc_agents.rules.base import Learner, n_actions
 
@@ -45,7 +46,7 @@ def given_behavior(agent: Learner, state: int) -> tuple[int, float]:
 class GivenPolicyAgent(OfflineAgent, AveragingAgent):
     """Each name in `policies` is a parameter, where None means uniform, and a field of the cells."""
 
-    state_fields = (("prepared", "?"), ("uniform_behavior", "?"))
+    state_fields: ClassVar[Fields] = (("prepared", "?"), ("uniform_behavior", "?"))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.policies and name in vars(self):

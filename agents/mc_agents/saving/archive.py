@@ -27,7 +27,7 @@ FORMAT = "gym-mc agent"
 VERSION = 2
 _HEADER = "agent.json"
 _MAX_HEADER_BYTES = 64 * 2**20
-_MAX_ARRAY_BYTES = 12 * 2**30
+_MAX_ARRAY_BYTES = 24 * 2**30
 _SIGNS_OF_DAMAGE = (
     *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError, TokenError),
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, AssertionError),

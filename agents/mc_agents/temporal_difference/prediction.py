@@ -70,7 +70,7 @@ class TDPrediction(PredictionAgent):
     rules = Rules(GIVEN_POLICY, after_step=update)
     policies = ("policy",)
     cell, cell_fields = PLAIN_CELL, (("policy", "f8"),)
-    state_fields = (*PredictionAgent.state_fields, *DRIFT_FIELDS)  # type: ignore[assignment]
+    state_fields = (*PredictionAgent.state_fields, *DRIFT_FIELDS)
     memory: ClassVar = N_STEP_MEMORY | TRACE_MEMORY
     _merges = False
 

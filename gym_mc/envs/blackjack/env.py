@@ -105,9 +105,12 @@ class BlackjackInfiniteEnv(WorldEnv):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Deal a new hand, or the one that `options["state"]` describes."""
+        start = chosen_start(options) if options else None
+        if start is not None:
+            self._rules.starting_cards(start)  # a hand that is refused must change nothing
         if seed is not None:
             super().reset(seed=seed)
-        shoe = self._chosen_ranks(options) if options else b""
+        shoe = b"" if start is None else self._chosen_ranks(start)
         tables = self._tables
         after = tables.after
         if shoe:
@@ -170,10 +173,7 @@ class BlackjackInfiniteEnv(WorldEnv):
         result = "" if self._playing else f"Reward: {signed(self._rules.payout(player.hand, dealer.hand))}"
         return show(self.render_mode, [dealer, player], result)
 
-    def _chosen_ranks(self, options: dict[str, Any]) -> bytes:
-        observation = chosen_start(options)
-        if observation is None:
-            return b""
+    def _chosen_ranks(self, observation: Any) -> bytes:
         dealer_card, player_cards = chosen_cards(self._rules, observation, self.np_random)
         return bytes(map(RANK_VALUES.index, [dealer_card, *player_cards]))
 
