@@ -9,10 +9,17 @@ from gym_mc.jit import inline
 from gym_mc.spaces import Indices
 from mc_agents.bases.control import MonteCarloControl
 from mc_agents.monte_carlo.look_alikes import LOOK_ALIKE_FIELDS, LookAlikeAgent, counts_after_chosen_start
-from mc_agents.monte_carlo.starts import START_FIELDS, STARTS, next_start
+from mc_agents.monte_carlo.starts import (
+    START_FIELDS,
+    STARTS,
+    SURVEY_FIELDS,
+    SURVEY_STATE_FIELDS,
+    next_start,
+    note_survey,
+)
 from mc_agents.rules.actions import GREEDY, greedy_value
 from mc_agents.rules.base import Episode, Learner, Rules
-from mc_agents.rules.control import learn_lambda_returns, was_greedy, watch
+from mc_agents.rules.control import control_memory, learn_lambda_returns, was_greedy, watch
 from mc_agents.rules.returns import average_returns_where
 from mc_agents.rules.scouting import with_scouts
 from mc_agents.settings import setting
@@ -30,6 +37,8 @@ def behave(agent: Learner, state: int) -> tuple[int, float]:
 def update(agent: Learner, episode: Episode) -> None:
     if watch(agent, episode):
         learn_lambda_returns(greedy_value, was_greedy, agent, episode)
+    elif agent.memory.task[0].is_survey:
+        note_survey(agent, episode)
     else:
         G = 0.0 if episode.terminated else greedy_value(agent, episode.last_state)
         first_visit, step_size = agent.settings.textbook != 0, agent.settings.step_size
@@ -51,7 +60,8 @@ class MCExploringStarts(MonteCarloControl, LookAlikeAgent):
 
     rules = Rules(GREEDY, after_episode=update, behavior=behave, start=next_start)
     cell_fields = START_FIELDS
-    state_fields = (*MonteCarloControl.state_fields, *LOOK_ALIKE_FIELDS)
+    state_fields = (*MonteCarloControl.state_fields, *LOOK_ALIKE_FIELDS, *SURVEY_STATE_FIELDS)
+    memory = control_memory(*SURVEY_FIELDS)
 
     def _set_decision_states(self, states: Indices) -> None:
         V, deck = self._state.V, self._state.deck

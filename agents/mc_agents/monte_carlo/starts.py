@@ -3,6 +3,9 @@
 Starts are drawn from a deck with as many cards as there are pairs. Each new deck gives every pair a number
 of cards in proportion to its `priority`, so weighing the pairs costs a constant amount an episode.
 `agent.deck[0]` counts the cards left, and the cards follow as `state * n_actions + action`.
+
+In a large task most close calls are in states that play seldom reaches, such as Blackjack's hands after three
+splits. There, adaptive starts also run surveys: ordinary episodes, which count how often each state comes up.
 """
 
 import math
@@ -11,21 +14,31 @@ from gym_mc.jit import inline
 from gym_mc.random import integer, uniform
 from gym_mc.worlds.base import ANY_START
 from mc_agents.rules.actions import leader, tried_value
-from mc_agents.rules.base import NO_ACTION, Learner, allowed, n_actions
+from mc_agents.rules.base import NO_ACTION, Episode, Learner, allowed, n_actions
 from mc_agents.rules.estimates import Cell
+from mc_agents.rules.loops import on_loops
 
 STARTS = ("uniform", "adaptive")
 ADAPTIVE = STARTS.index("adaptive")
 START_FIELDS = (("startable", "?"), ("priority", "f8"))
+SURVEY_STATE_FIELDS = (("times_reached", "f8"),)
+SURVEY_FIELDS = (("runs_surveys", "?"), ("is_survey", "?"), ("surveys", "f8"))
 
 # The priority of a settled pair, beside 1/2 for a toss-up. It keeps every pair sampled for ever.
 _FLOOR = 0.00015
 _PRIOR_DEVIATIONS = 8
+# A task with more pairs than this is large, and spends this share of its episodes on surveys.
+_MANY_PAIRS, _SURVEY_SHARE = 5000, 1 / 16
+# A state that no survey reaches counts as coming up once in this many episodes.
+_RAREST = 1e6
 
 
 @inline
 def next_start(agent: Learner) -> tuple[int, int]:
-    deck = agent.deck
+    deck, task = agent.deck, agent.memory.task[0]
+    task.is_survey = task.runs_surveys and uniform(agent.rng) < _SURVEY_SHARE
+    if task.is_survey:  # its first action is random, so that it also finds where the rivals lead
+        return ANY_START, integer(agent.rng, n_actions(agent))
     if deck[0] == 0:
         _deal(agent)
         if deck[0] == 0:  # no state is known yet
@@ -35,6 +48,13 @@ def next_start(agent: Learner) -> tuple[int, int]:
     deck[drawn] = deck[deck[0]]
     deck[0] -= 1
     return pair // n_actions(agent), pair % n_actions(agent)
+
+
+@inline
+def note_survey(agent: Learner, episode: Episode) -> None:
+    agent.memory.task[0].surveys += 1
+    for step in episode.steps:
+        agent.V[step.state].times_reached += 1
 
 
 @inline
@@ -62,6 +82,16 @@ def _deal(agent: Learner) -> None:
                     owed, dealt = owed - 1, dealt + 1
                     agent.deck[dealt] = state * n_actions(agent) + action
     agent.deck[0] = dealt
+    agent.memory.task[0].runs_surveys = adaptive and cards > _MANY_PAIRS and not on_loops(agent)
+
+
+@inline
+def _importance(agent: Learner, state: int) -> float:
+    """Mistakes cost Σ frequency/√samples, which is least when samples go as frequency^(2/3)."""
+    task, reached = agent.memory.task[0], agent.V[state].times_reached
+    if not task.runs_surveys or reached == 0:
+        return 1.0
+    return float((1 + reached * min(1.0, _RAREST / task.surveys)) ** (2 / 3))
 
 
 @inline
@@ -73,14 +103,14 @@ def _weigh_by_doubt(agent: Learner, state: int, typical_variance: float) -> None
     best_action, _, _ = leader(tried_value, agent, state)
     best = agent.Q[state, best_action]
     best_error = _squared_error(best, typical_variance)
-    best.priority = _FLOOR
+    best.priority, importance = _FLOOR, _importance(agent, state)
     for action in range(n_actions(agent)):
         if action != best_action and allowed(agent, state, action):
             rival = agent.Q[state, action]
             rival_error = _squared_error(rival, typical_variance)
             error = best_error + rival_error
             z_squared = (best.value - rival.value) ** 2 / error if rival.count > 0 else 0.0
-            doubt = math.exp(-z_squared / 1.5) if z_squared < 30 else 0.0
+            doubt = importance * math.exp(-z_squared / 1.5) if z_squared < 30 else 0.0
             rival.priority = _FLOOR + doubt * rival_error / error
             best.priority = max(best.priority, _FLOOR + doubt * best_error / error)
 
