@@ -42,7 +42,7 @@ def _deal_from_shoe(casino: Casino, rng: Rng, n: int) -> None:
 
 @inline
 def _card(bits: np.uint64, shift: int) -> int:
-    """The first digit in base 13 of what is after the point in `shift` times the bits, as a fraction."""
+    """Read as a fraction in base 13, random bits hold a card in each digit. `shift` skips some digits."""
     return 1 + int(np.int64(scale(bits * np.uint64(shift), np.uint64(N_RANKS))))
 
 
@@ -54,7 +54,7 @@ def _any_cards(casino: Casino, rng: Rng) -> NextCards:
 
 @inline
 def _deal_from_infinite_deck(casino: Casino, rng: Rng, n: int) -> None:
-    """It stays as it was."""
+    """Dealing does not change an infinite deck."""
 
 
 def _compiled(dynamics: Dynamics) -> Dynamics:

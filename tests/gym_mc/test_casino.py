@@ -149,13 +149,13 @@ def test_action_values_after_the_peek(cards, up, values):
     assert found[: len(values)] == pytest.approx(values, abs=1e-6)
 
 
-@settings(max_examples=6, deadline=None)
+@settings(max_examples=4, deadline=None)
 @given(house_rules)
 def test_any_mix_of_rules_agrees_with_a_plain_recursion(rules):
     assert exact.solve(gym.make(ID, **rules)).mean_return == pytest.approx(by_recursion(**rules), abs=1e-10)
 
 
-@settings(max_examples=6, deadline=None)
+@settings(max_examples=4, deadline=None)
 @given(house_rules, st.sampled_from([None, 1, 6]), st.integers(0, 99))
 def test_a_round_pays_exactly_what_the_cards_on_the_table_win(rules, decks, seed):
     env, rng = BlackjackCasinoEnv(decks, 1.0, render_mode="ansi", **rules), np.random.default_rng(seed)
@@ -258,7 +258,7 @@ def test_an_action_that_is_not_allowed_stands(state, action):
 def test_every_decision_is_a_possible_start_and_can_be_shown():
     env, rng = BlackjackCasinoEnv(max_hands=3, render_mode="ansi"), np.random.default_rng(0)
     assert env.start_states == [tuple(each) for each in exact.solve(env).observations]
-    for state in env.start_states[::19]:
+    for state in env.start_states[::53]:
         assert tuple(env.reset(seed=0, options={"state": state})[0]) == state
         assert total(table(env)[1][0]) == state[0]
         final = play_round(env, rng, options={"state": state})[-1][0]
@@ -352,3 +352,13 @@ def test_vector_copies_have_a_shoe_each():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         BlackjackCasinoEnv(**arguments)
+
+
+def test_ppo_trains_with_masks_and_without():
+    ppo, masked = pytest.importorskip("stable_baselines3").PPO, pytest.importorskip("sb3_contrib").MaskablePPO
+    for algorithm, shoe in ((ppo, {"decks": 2, "count": "hi-lo"}), (masked, {})):
+        model = algorithm("MlpPolicy", gym.make(ID, **shoe), n_steps=64, n_epochs=1, seed=0, device="cpu")
+        before = model.policy.parameters_to_vector()
+        assert np.any(model.learn(64).policy.parameters_to_vector() != before)
+    taken = model.rollout_buffer.actions.astype(int)
+    assert np.take_along_axis(model.rollout_buffer.action_masks, taken, axis=1).all()

@@ -1,3 +1,4 @@
+import json
 from functools import cache
 
 import numpy as np
@@ -7,7 +8,8 @@ from gym_mc import BlackjackCasinoEnv, exact
 from gym_mc.counting import edge_by_count
 from gym_mc.envs.casino.card import strategy_card
 from gym_mc.envs.casino.rules import HIT, STAND
-from mc_agents import OnPolicyMC, plots
+from mc_agents import MCExploringStarts, OffPolicyMC, plots
+from mc_agents.cli import main
 from mc_agents.cli.chart import card_text
 
 
@@ -62,7 +64,9 @@ def test_a_function_is_charted_by_the_game_of_the_solution():
 
 def test_a_counting_agent_has_a_card_for_each_count():
     env = BlackjackCasinoEnv(decks=1, count="hi-lo")
-    agent = OnPolicyMC(seed=0).learn(env, total_episodes=20_000)
+    agent = OffPolicyMC(seed=0).learn(env, total_episodes=200_000)
+    assert agent.compiled
+    assert strategy_card(agent)[0].letters[-1, 4] == "S"
     for true_count in (-2, 3):
         hard = strategy_card(agent, solved(), true_count)[0]
         assert tuple(hard.observations[11, 8]) == env.observation_of((10, 6), 10, true_count)
@@ -81,3 +85,32 @@ def test_the_edge_rises_with_the_count_as_published():
     assert dict(drawn.get_xydata())[2] == edges.edges[at[2]]
     with pytest.raises(ValueError, match='count="hi-lo"'):
         edge_by_count(BlackjackCasinoEnv(decks=6), solved(), 10)
+
+
+def test_the_command_learns_a_card_for_the_house_rules(capsys, tmp_path):
+    line = f"blackjack --h17 --surrender --max-hands 2 --blackjack-pays 6:5 --plot {tmp_path / 'card.png'}"
+    assert main([*line.split(), "--decks", "8", "--rounds", "3e6", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    optimal = solved(dealer_hits_soft_17=True, surrender=True, max_hands=2, blackjack_pays=1.2)
+    assert result["optimal_house_edge"] == -optimal.mean_return
+    assert 0 <= result["house_edge"] - result["optimal_house_edge"] < 0.001
+    assert (
+        abs(result["shoe"]["house_edge"] - result["house_edge"])
+        < 4 * result["shoe"]["standard_error"] + 0.001
+    )
+    assert (result["card"]["16"]["A"], result["card"]["A,A"]["6"]) == ("R", "P")
+    assert (tmp_path / "card.png").stat().st_size > 10_000
+
+    assert main(["blackjack", "--blackjack-pays", "3:0"]) == 1
+    assert "odds such as 3:2" in capsys.readouterr().err
+    assert main(["solve", "BlackjackCasino-v0"]) == 0
+    assert "8,8  P  P  P  P  P  P  P  P  P  P" in capsys.readouterr().out
+
+
+def test_adaptive_starts_favour_the_hands_that_play_reaches():
+    env = BlackjackCasinoEnv()
+    agent = MCExploringStarts(starts="adaptive", seed=0).learn(env, total_episodes=1_000_000)
+    hands = np.array(env.start_states)
+    visits, is_split = agent.visit_counts(hands).sum(axis=1), hands[:, 4] > 0
+    assert visits[~is_split].mean() > 2 * visits[is_split].mean()
+    assert visits.min() > 0

@@ -13,7 +13,7 @@ _DOTS_PER_INCH = 120
 
 def blackjack(
     decks: Annotated[
-        int | None, typer.Option(metavar="N", help="Decks in the shoe. An infinite deck by default.")
+        int | None, typer.Option(metavar="N", help="Also play the card with a shoe of N decks.")
     ] = None,
     penetration: Annotated[float, typer.Option(help="The share of a shoe dealt before a shuffle.")] = 0.75,
     dealer_hits_soft_17: Annotated[
@@ -23,23 +23,24 @@ def blackjack(
     double_after_split: Annotated[bool, typer.Option(help="Whether a split hand may double.")] = True,
     max_hands: Annotated[int, typer.Option(metavar="N", help="The most hands that splits can make.")] = 4,
     surrender: Annotated[bool, typer.Option("--surrender", help="Allow late surrender.")] = False,
-    rounds: Annotated[float, typer.Option(metavar="N", help="Rounds to learn from.")] = 200_000_000,
+    rounds: Annotated[float, typer.Option(metavar="N", help="Rounds to learn from.")] = 50_000_000,
     seed: Seed = 0,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw the card, as a PNG.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn the strategy card for your own house rules from nothing, and check it against the exact one.
 
-    Example: `gym-mc blackjack --dealer-hits-soft-17 --surrender --blackjack-pays 6:5`
+    It learns with an infinite deck, whose card is all but that of four decks or more.
+
+    Example: `gym-mc blackjack --dealer-hits-soft-17 --surrender --blackjack-pays 6:5 --decks 6`
     """
     from gym_mc import BlackjackCasinoEnv, exact
     from gym_mc.checks import whole_number
     from gym_mc.envs.casino.card import DEALER_NAMES, strategy_card
     from gym_mc.files import check_writable, replacing
     from mc_agents.cli.chart import card_text
-    from mc_agents.experiments.scoring import Scorer
+    from mc_agents.experiments.scoring import score
     from mc_agents.monte_carlo.exploring_starts import MCExploringStarts
-    from mc_agents.monte_carlo.off_policy import OffPolicyMC
 
     rules: dict[str, Any] = {
         "dealer_hits_soft_17": dealer_hits_soft_17,
@@ -49,13 +50,13 @@ def blackjack(
         "surrender": surrender,
     }
     rounds = whole_number("--rounds", rounds, low=2)
-    env, optimal = BlackjackCasinoEnv(decks, penetration, **rules), exact.solve(BlackjackCasinoEnv(**rules))
-    agent = MCExploringStarts(starts="adaptive", seed=seed) if decks is None else OffPolicyMC(seed=seed)
+    env, shoe = BlackjackCasinoEnv(**rules), BlackjackCasinoEnv(decks, penetration, **rules)
     if plot:
         check_writable(plot)
+    agent, optimal = MCExploringStarts(starts="adaptive", seed=seed), exact.solve(env)
     seconds = learn_with_bar(agent, env, rounds, "episodes", "Learning")
-    mean_return, error, *_ = Scorer(episodes=rounds).score(env, agent, seed)
-    panels = strategy_card(agent, optimal)
+    edge, panels = -exact.evaluate(env, agent).mean_return, strategy_card(agent, optimal)
+    played = score(shoe, agent, rounds, seed=seed) if decks else None
     if plot:
         from mc_agents.plots import strategy_chart
 
@@ -68,21 +69,22 @@ def blackjack(
             for panel in panels
             for hand, row in zip(panel.hands, panel.letters.tolist(), strict=True)
         }
-        edges = {
-            "house_edge": -mean_return,
-            "standard_error": error,
-            "exact_house_edge": -optimal.mean_return,
-        }
-        show_json({"decks": decks, **rules, "rounds": rounds, "seed": seed, **edges, "card": card})
+        result = {**rules, "rounds": rounds, "seed": seed, "house_edge": edge}
+        result["optimal_house_edge"] = -optimal.mean_return
+        if played:
+            result["shoe"] = {
+                "decks": decks,
+                "penetration": penetration,
+                "house_edge": -played.mean_return,
+                "standard_error": played.standard_error,
+            }
+        show_json({**result, "card": card})
         return
-    interval, deck = (f" ± {1.96 * error:.3%}", " with an infinite deck") if decks else ("", "")
-    show(
-        card_text(panels, f"not optimal{deck}"),
-        "",
-        f"Learnt from {rounds:,} rounds in {seconds:.1f} s.",
-        f"House edge against this strategy: {-mean_return:.3%}{interval}",
-        f"Exact house edge against the best{deck}: {-optimal.mean_return:.3%}",
-    )
+    show(card_text(panels), "", f"Learnt from {rounds:,} rounds with an infinite deck, in {seconds:.1f} s.")
+    show(f"House edge: {edge:.3%} against this card, {-optimal.mean_return:.3%} against the exact optimum.")
+    if played:
+        margin = played.interval[1] - played.mean_return
+        show(f"With a {decks}-deck shoe: {-played.mean_return:.3%} ± {margin:.3%} against this card.")
 
 
 def _odds(text: str) -> float:

@@ -6,8 +6,8 @@ from typing import Any
 from gymnasium.envs.toy_text import BlackjackEnv
 from rich.text import Text
 
-from gym_mc import BlackjackInfiniteEnv
-from gym_mc.envs.casino.card import DEALER_NAMES, Panel
+from gym_mc import BlackjackCasinoEnv, BlackjackInfiniteEnv
+from gym_mc.envs.casino.card import DEALER_NAMES, Panel, is_casino_space, strategy_card
 from gym_mc.exact import Solution
 from gym_mc.recognition import Env
 
@@ -19,7 +19,14 @@ _LETTERS, _COLOURS = "SH", ("blue", "yellow", "green", "magenta", "red")
 
 def is_blackjack(env: Env) -> bool:
     """Whether a chart can show this environment's policies."""
-    return isinstance(env.unwrapped, BlackjackInfiniteEnv | BlackjackEnv)
+    return isinstance(env.unwrapped, BlackjackInfiniteEnv | BlackjackEnv | BlackjackCasinoEnv)
+
+
+def chart_with_legend(policy: Any, optimal: Solution) -> tuple[Text | str, ...]:
+    """The chart of whichever game `optimal` solves, and what its letters mean."""
+    if is_casino_space(optimal.observation_space):
+        return (card_text(strategy_card(policy, optimal)),)
+    return strategy_chart(policy, optimal), LEGEND
 
 
 def mistakes(policy: Any, optimal: Solution) -> set[tuple[int, int, int]]:
@@ -46,7 +53,7 @@ def strategy_chart(policy: Any, optimal: Solution) -> Text:
     return chart
 
 
-def card_text(panels: list[Panel], starred: str = "not optimal") -> Text:
+def card_text(panels: list[Panel]) -> Text:
     """The casino game's card, with hard hands beside the others, and what its letters mean."""
     hard, *others = map(_panel_lines, panels)
     beside = [line for lines in others for line in (Text(), *lines)][1:]
@@ -57,8 +64,8 @@ def card_text(panels: list[Panel], starred: str = "not optimal") -> Text:
     for row in rows:
         row.rstrip()
     legend = [
-        "S stand, H hit, D double, P split, R surrender",
-        f"s: stand if that is not allowed, *: {starred}",
+        "S stand, H hit, D double, P split, R surrender.",
+        "Ds, Rs: stand if that is not allowed. * not optimal.",
     ]
     return Text("\n", no_wrap=True).join([*rows, Text(), *map(Text, legend)])
 

@@ -43,7 +43,7 @@ def evaluate(
 
     Example: `gym-mc evaluate BlackjackInfinite-v0 agent.zip`
     """
-    from mc_agents.cli.chart import LEGEND, is_blackjack, strategy_chart
+    from mc_agents.cli.chart import chart_with_legend, is_blackjack
     from mc_agents.cli.policies import followed, read_policy
     from mc_agents.cli.values import describe_score, score_fields, show_values, value_rows
     from mc_agents.experiments.scoring import THOROUGH, Scorer
@@ -65,5 +65,5 @@ def evaluate(
     if rows:
         show_values(rows)
     elif is_blackjack(env) and optimum is not None and hasattr(acting, "predict"):
-        show(strategy_chart(scorer.evaluate(env, acting), scorer.solve(env)), LEGEND)
+        show(*chart_with_legend(scorer.evaluate(env, acting), scorer.solve(env)))
     show(describe_score(score, scorer, optimum))

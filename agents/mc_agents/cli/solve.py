@@ -29,7 +29,7 @@ def solve(
     Example: `gym-mc solve BlackjackInfinite-v0 -e dealer_hits_soft_17=true`
     """
     from gym_mc import exact
-    from mc_agents.cli.chart import LEGEND, is_blackjack, strategy_chart
+    from mc_agents.cli.chart import chart_with_legend, is_blackjack
     from mc_agents.cli.values import show_values, value_rows
 
     with aside():
@@ -42,7 +42,7 @@ def solve(
     if values:
         show_values(value_rows(solution))
     elif is_blackjack(env):
-        show(strategy_chart(solution, solution), LEGEND)
+        show(*chart_with_legend(solution, solution))
     show(f"Mean return of the optimal policy: {solution.mean_return:.6f}")
     if not math.isclose(solution.best_return, solution.mean_return, abs_tol=1e-7):
         show(f"With one that also watches the time limit: {solution.best_return:.6f}")

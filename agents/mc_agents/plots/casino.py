@@ -1,6 +1,7 @@
 """Casino Blackjack's strategy card, and the player's edge by true count."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,23 +44,25 @@ def draw_card(
     ax = flat_axes(ax, 3.3 * len(panels) + 0.2, 5.1)
     colours = ListedColormap(_ACTION_COLOURS).with_extremes(bad=PALE_GREY)
     frame: dict[str, Any] = {"fill": False, "edgecolor": BLACK, "linewidth": 2}
-    centred: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "small"}
-    shown, departures = [], 0
+    write = partial(ax.text, ha="center", va="center", fontsize="small")
+    shown: list[float] = []
+    departures = 0
     for place, panel in enumerate(panels):
         x, y = place * _PANEL_PITCH + np.arange(len(DEALER_NAMES)), np.arange(len(panel.hands))
         known = has_learnt(panel.observations.reshape(len(x) * len(y), -1)).reshape(len(y), len(x))
         cells = np.where(known, panel.actions, np.nan)
         ax.pcolormesh(x, y, cells, cmap=colours, vmin=-0.5, vmax=4.5, edgecolor="white", linewidth=0.5)
-        ax.text(x.mean(), -2, panel.name, **centred | {"fontsize": "large"})
+        write(x.mean(), -2, panel.name, fontsize="large")
         for column, name in zip(x, DEALER_NAMES, strict=True):
-            ax.text(column, -1, name, **centred)
+            write(column, -1, name)
         for row, name in enumerate(panel.hands):
-            ax.text(x[0] - 0.7, row, name, **centred | {"ha": "right"})
+            write(x[0] - 0.7, row, name, ha="right")
         for row, column in np.argwhere(known):
-            ax.text(x[column], row, panel.letters[row, column], **centred)
+            write(x[column], row, panel.letters[row, column])
         for row, column in np.argwhere(known & panel.departures):
             ax.add_patch(Rectangle((x[column] - 0.45, row - 0.45), 0.9, 0.9, **frame))
-        shown, departures = [*shown, *cells.ravel()], departures + np.sum(known & panel.departures)
+            departures += 1
+        shown.extend(cells.flat)
 
     handles = [
         Patch(color=colour, label=f"{LETTERS[action]}  {ACTION_NAMES[action]}")

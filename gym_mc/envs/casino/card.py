@@ -6,12 +6,10 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from gym_mc.checks import whole_number
 from gym_mc.envs.casino.rules import ACTIONS, BUST, DOUBLE, STAND, SURRENDER
-from gym_mc.envs.casino.tables import MORE_CARDS, N_DEALER_CARDS, PAIR, TWO_CARDS
+from gym_mc.envs.casino.tables import MORE_CARDS, N_DEALER_CARDS, PAIR, TWO_CARDS, count_part
 from gym_mc.policies import policy_table
 from gym_mc.spaces import Flags, Indices, table_indexers
-from gym_mc.worlds.dealing import MAX_COUNT
 
 LETTERS = "SHDPR"
 DEALER_NAMES = ("2", "3", "4", "5", "6", "7", "8", "9", "10", "A")
@@ -65,11 +63,7 @@ def strategy_card(policy: Any, optimal: Any = None, true_count: int = 0) -> list
         raise ValueError(
             "optimal must be the solution of BlackjackCasino-v0, as the policy is for that game."
         )
-    count = [MAX_COUNT + whole_number("true_count", true_count, -MAX_COUNT, MAX_COUNT)]
-    if len(space.nvec) == _N_PARTS:
-        if true_count:
-            raise ValueError('The policy sees no true count: learn it with count="hi-lo".')
-        count = []
+    count = count_part(true_count, len(space.nvec) > _N_PARTS)
     indexers = table_indexers(space, spaces.Discrete(len(ACTIONS)))
 
     def decide(observations: Indices) -> tuple[Indices, Flags]:

@@ -15,16 +15,20 @@ from gym_mc.envs.blackjack.rendering import show, signed
 from gym_mc.envs.casino.model import model_for
 from gym_mc.envs.casino.rendering import table_of
 from gym_mc.envs.casino.rules import ACTIONS, HouseRules, Position
-from gym_mc.envs.casino.tables import Split, Tables, seen_of, tables_for
+from gym_mc.envs.casino.tables import Split, Tables, count_part, seen_of, tables_for
 from gym_mc.model import Model
 from gym_mc.spaces import Flags, Indices, indexer_for
 from gym_mc.worlds import dealing
 from gym_mc.worlds.base import ANY_START, World
-from gym_mc.worlds.dealing import DECIDING, LEFT, LOOK_AHEAD, MAX_COUNT, N_RANKS, Casino, NextCards
+from gym_mc.worlds.dealing import DECIDING, LEFT, LOOK_AHEAD, N_RANKS, Casino, NextCards
 
 MAX_DECKS = 100
 MAX_HANDS = 8
 _REBUILT_ON_USE = ("_tables", "_views", "_world")
+_NO_CHOSEN_STARTS = (
+    "A shoe deals the cards that come, so a round cannot start from a chosen hand. "
+    "Use decks=None, or an agent that needs no exploring starts."
+)
 
 
 def _shuffle(cards: memoryview, start: int, stop: int, rng: np.random.Generator) -> None:
@@ -156,10 +160,8 @@ class BlackjackCasinoEnv(WorldEnv):
         if position.phase != DECIDING:
             raise ValueError(f"A hand has two cards or more and is not bust, unlike {list(cards)}.")
         total, usable_ace, kind = seen_of(position)
-        count = [
-            MAX_COUNT + whole_number("true_count", true_count, -MAX_COUNT, MAX_COUNT)
-        ] * self._shows_count
-        return total, whole_number("dealer_card", dealer_card, 1, 10), usable_ace, kind, 0, *count
+        seen = total, whole_number("dealer_card", dealer_card, 1, 10), usable_ace, kind, 0
+        return *seen, *count_part(true_count, self._shows_count)
 
     def action_masks(self) -> Flags:
         """Which actions are allowed now."""
@@ -246,12 +248,6 @@ class BlackjackCasinoEnv(WorldEnv):
                 "action there. observation_of(cards, dealer_card) gives the observation of a hand."
             )
         return index
-
-
-_NO_CHOSEN_STARTS = (
-    "A shoe deals the cards that come, so a round cannot start from a chosen hand. "
-    "Use decks=None, or an agent that needs no exploring starts."
-)
 
 
 def _number_up_to(name: str, value: Any, high: float) -> float:

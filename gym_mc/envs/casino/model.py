@@ -89,7 +89,7 @@ def _deal_on(tables: Tables, starts: Indices) -> tuple[Indices, Indices, Floats,
         # Paths from one start that meet become one outcome.
         keys, merged = np.unique(start[source] * len(after) + reached[source, card], return_inverse=True)
         start, position = np.divmod(keys, len(after))
-        probability = np.bincount(merged, chances[source, card])
+        probability = np.bincount(merged, chances[source, card]).astype(float)
         share = chances[source, card] / probability[merged]
         bets = np.column_stack([np.bincount(merged, share * column[source]) for column in bets.T])
 

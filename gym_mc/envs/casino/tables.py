@@ -1,5 +1,6 @@
 """The house rules worked out for every position in advance, so that dealing a card is one look-up."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gym_mc.checks import whole_number
 from gym_mc.envs.blackjack.model import final_hands
 from gym_mc.envs.blackjack.rules import RANK_VALUES, Hand, dealer_hits, hand_of
 from gym_mc.envs.blackjack.tables import HAND_AFTER, HANDS, numbered
@@ -85,7 +87,7 @@ def tables_for(rules: HouseRules, has_shoe: bool = False, shows_count: bool = Fa
     seen = [(*seen_of(each), numbers.get(split, 0)) for each, split in zip(positions, split_of, strict=True)]
     observation = np.array(seen) @ strides[[0, 2, 3, 4]]
 
-    legal = np.tile(np.equal(ACTIONS, STAND), (np.prod(sizes), 1))
+    legal = np.tile(np.equal(ACTIONS, STAND), (math.prod(sizes), 1))
     allowed = np.array([[rules.allows(positions[index], action) for action in ACTIONS] for index in deciding])
     just_dealt = [index for index in deciding if positions[index].hand.cards == 2 and not split_of[index]]
     chosen_start = np.zeros(len(legal), np.uint32)
@@ -134,6 +136,13 @@ def seen_of(position: Position) -> tuple[int, int, int]:
     return min(hand.total, BUST), int(hand.usable_ace), kind
 
 
+def count_part(true_count: int, shows_count: bool) -> list[int]:
+    """How an observation ends at this true count."""
+    if true_count and not shows_count:
+        raise ValueError('Without count="hi-lo" the player sees no true count.')
+    return [MAX_COUNT + whole_number("true_count", true_count, -MAX_COUNT, MAX_COUNT)] * shows_count
+
+
 def _successors(rules: HouseRules, position: Position) -> list[Position]:
     """What can follow a position: by card if it waits for one, and otherwise by action."""
     if position.phase == DRAWING:
@@ -157,7 +166,8 @@ def _dealer_ends(rules: HouseRules, card: int) -> Floats:
     if card != DEALER_NATURAL:
         ends = final_hands(hand_of(card), partial(dealer_hits, hits_soft_17=rules.dealer_hits_soft_17))
         ends[NATURAL] = 0.0
-    return np.array([ends.get(hand, 0.0) for hand in HANDS]) / sum(ends.values())
+    total = sum(ends.values())
+    return np.array([ends.get(hand, 0.0) / total for hand in HANDS])
 
 
 def _flat(rows: Iterable[Sequence[float]], dtype: type) -> NDArray[Any]:
