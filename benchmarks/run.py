@@ -12,6 +12,7 @@ GROUPS = {
     "interfaces": "interfaces:measure",
     "bandits": "bandits:measure",
     "casino": "casino:measure",
+    "casino_accuracy": "casino:accuracy",
     "planning": "planning:measure",
     "temporal_difference": "temporal_difference:measure",
     "solving": "solving:measure",
