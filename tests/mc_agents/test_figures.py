@@ -1,5 +1,6 @@
 """The figures' lines against the book, whose values were read from its pictures by eye."""
 
+import re
 import subprocess
 import sys
 from functools import partial
@@ -71,6 +72,18 @@ def test_figure_2_6_peaks_where_the_book_does():
     )
 
 
+def test_figure_4_3_sweeps_up_to_the_values_of_bold_play_and_has_the_books_spikes():
+    values, stakes = FIGURES["4.3"]().axes
+    first, second, third, last, truth = (line.get_ydata() for line in values.lines)
+    np.testing.assert_allclose(first[[48, 49, 73, 74]], [0, 0.4, 0.4, 0.64])
+    assert [np.flatnonzero(sweep)[0] + 1 for sweep in (first, second, third)] == [50, 25, 13]
+    np.testing.assert_allclose(truth[[24, 49, 74]], [0.16, 0.4, 0.64])
+    np.testing.assert_allclose(last, truth, atol=1e-9)
+    smallest = dict(stakes.lines[1].get_xydata())
+    assert [smallest[capital] for capital in (12, 24, 25, 49, 50, 51, 75)] == [12, 1, 25, 1, 50, 1, 25]
+    assert [51, 49] in stakes.lines[0].get_xydata().tolist()
+
+
 def test_figure_5_1_closes_in_on_the_exact_values(surfaces):
     titles = [ax.get_title() for ax in FIGURES["5.1"]().axes[3:]]
     assert [title.split(", ")[1] for title in titles] == [
@@ -88,9 +101,7 @@ def test_figure_5_1_closes_in_on_the_exact_values(surfaces):
 @pytest.mark.parametrize("name", ["5.2", "on-policy", "off-policy"])
 def test_control_figures_show_nearly_optimal_values_and_count_their_mistakes(name, surfaces):
     figure, optimal = FIGURES[name](episodes=10_000_000), exact.solve("BlackjackInfinite-v0")
-    # Exploring starts never deal a natural, so their soft 21 is worth a little less.
-    comparable = [hand[::2] != (21, 1) for hand in HANDS]
-    errors = (surfaces[0] - optimal.state_value(HANDS))[comparable]
+    errors = surfaces[0] - optimal.state_value(HANDS)
     # No more than half of the rarest hand's episodes go to waste on the worse action.
     assert np.sqrt(np.mean(errors**2)) < np.sqrt(2 * 13**3 / 10_000_000)
     chart = figure.axes[2]
@@ -123,9 +134,80 @@ def test_figure_5_4_creeps_up_from_below_and_jumps():
     assert np.diff(estimates[:, runs[0][0] > 1000]).max() > 0.3
 
 
-def test_a_seed_gives_one_figure_for_any_number_of_jobs():
-    draw = partial(lines_of, "5.4", runs=3, episodes=1000)
-    with parallel_config(n_jobs=2):
+def test_every_car_drives_from_the_start_to_the_finish():
+    left, right = FIGURES["racetrack"](timesteps=10_000_000).axes
+    for ax, cars, start_row, finish_column, best in ((left, 3, 31, 16, 11.83), (right, 4, 29, 31, 8.91)):
+        paths = [line.get_xydata().round() for line in ax.lines if line.get_marker() == "o"]
+        assert [(path[0, 1], path[-1, 0]) for path in paths] == [(start_row, finish_column)] * cars
+        learnt, optimum = map(float, re.findall(r"\d+\.\d+", ax.get_title()))
+        assert best == optimum <= learnt < 1.5 * best
+
+
+def test_example_6_2_has_td_ahead_of_monte_carlo():
+    estimates, errors = ([line.get_ydata() for line in ax.lines] for ax in FIGURES["example-6.2"]().axes)
+    assert sorted(abs(estimates[1] - estimates[0])) == pytest.approx([0, 0, 0, 0, 0.05])
+    np.testing.assert_allclose(estimates[-1], np.arange(1, 6) / 6)
+    td, monte_carlo = np.split(np.array(errors), [3])
+    np.testing.assert_allclose(np.array(errors)[:, 0], np.sqrt(1 / 18))
+    assert np.all(td[:, 10:].max(axis=0) < monte_carlo[:, 10:].min(axis=0) + 0.02)
+    # A run's error varies by less than half its size.
+    book = np.array([0.036, 0.054, 0.07, 0.095])
+    assert_within_errors([*td[:, -1], monte_carlo[0, -1]], book, book / 2 / np.sqrt(100))
+
+
+def test_example_6_5_finishes_episodes_ever_faster():
+    curve, _, shortest = FIGURES["example-6.5"]().axes
+    steps, episodes = curve.lines[0].get_xydata().T
+    assert_within_errors(episodes[-1], 170, 11)  # the deviation between seeds
+    assert np.all(np.diff(np.interp([0, 2000, 4000, 6000, 8000], steps, episodes), 2) > 0)
+    assert 15 <= np.median(np.diff(steps)[-30:]) < 25
+    assert shortest.get_title().endswith("15 steps")
+
+
+def test_a_greedy_path_with_a_loop_is_called_so():
+    assert FIGURES["example-6.5"](timesteps=10).axes[1].get_title().endswith("it never arrives")
+
+
+def test_example_6_6_has_sarsa_earn_more_and_q_learning_walk_the_edge():
+    earned, sarsa, q_learning = FIGURES["example-6.6"](runs=5).axes
+    # A fall costs 100, so returns vary by about 70. Each mean is of 5 runs of 200 episodes.
+    assert_within_errors(final(earned), [-25, -48], 70 / np.sqrt(5 * 200))
+    assert q_learning.get_title().endswith("13 steps")
+    assert sarsa.lines[0].get_ydata().min() < q_learning.lines[0].get_ydata().min() == 2
+
+
+def test_figure_6_5_has_only_q_learning_misled():
+    runs = 500
+    q_learning, double, optimal = (shares for _, shares in lines_of("6.5", runs=runs))
+    shares = [q_learning[0], q_learning[20], q_learning[-1], double[0], double[-1]]
+    book = np.array([0.5, 0.95, 0.12, 0.5, 0.07])
+    assert_within_errors(shares, book, np.sqrt(book * (1 - book) / runs))
+    assert double.max() < 0.6
+    np.testing.assert_allclose(optimal, 0.05)
+
+
+def test_figure_7_2_is_best_at_a_middling_n():
+    step_sizes = (0.05, 0.2, 0.4, 0.8)
+    errors = np.array([line for _, line in lines_of("7.2", runs=30, step_sizes=step_sizes)])
+    n_1, n_4, n_8, n_64 = errors[[0, 2, 3, 6]]
+    assert [step_sizes[line.argmin()] for line in (n_1, n_4, n_8, n_64)] == [0.8, 0.4, 0.2, 0.05]
+    # A run's error varies by about 0.06.
+    assert_within_errors([n_1.min(), n_4.min(), n_64.min()], [0.35, 0.27, 0.41], 0.06 / np.sqrt(30))
+    assert 2 ** errors.min(axis=1).argmin() in (2, 4, 8)
+
+
+def test_figure_8_2_solves_the_maze_sooner_with_more_planning():
+    lines = lines_of("8.2")
+    # The book's agents need about 25, 5 and 3 episodes.
+    none, some, much = (episodes[np.argmax(steps < 25)] for episodes, steps in lines)
+    assert much == 3 < some <= 7 < 20 <= none <= 32
+    assert all(14 < steps[-10:].mean() < 20 for _, steps in lines)
+
+
+@pytest.mark.parametrize(("name", "backend"), [("5.4", "loky"), ("5.4", "threading"), ("6.5", "threading")])
+def test_a_seed_gives_one_figure_for_any_number_of_jobs(name, backend):
+    draw = partial(lines_of, name, runs=6, episodes=1000)
+    with parallel_config(backend, n_jobs=2):
         spread = draw(seed=1)
     np.testing.assert_array_equal(spread, draw(seed=1))
     assert not np.array_equal(spread, draw(seed=2))

@@ -21,7 +21,7 @@ def figures(
     jobs: Annotated[int, typer.Option(help="How many cores to use; -1 for all.")] = -1,
     list_names: Annotated[bool, typer.Option("--list", help="List the figures instead.")] = False,
 ) -> None:
-    """Recompute the figures of Sutton & Barto's chapters 2 and 5 at full size, and a few more."""
+    """Recompute figures and examples of Sutton & Barto's chapters 2 to 8 at full size, and a few more."""
     from joblib import parallel_config
 
     from gym_mc.files import replacing
@@ -29,7 +29,7 @@ def figures(
 
     if list_names:
         for name, draw in FIGURES.items():
-            typer.echo(f"{name:<12}{(inspect.getdoc(draw) or '').partition(chr(10))[0]}")
+            typer.echo(f"{name:<13}{(inspect.getdoc(draw) or '').partition(chr(10))[0]}")
         return
     for name in names or ():
         if name not in FIGURES:

@@ -35,20 +35,21 @@ def figure_5_1(seed: int = 0, episodes: tuple[int, int] = (10_000, 500_000)) -> 
 
 def figure_5_2(seed: int = 0, episodes: int = 200_000_000) -> Figure:
     """The optimal values and policy, by Monte Carlo with exploring starts."""
-    agent = MCExploringStarts(seed=seed)
+    agent = MCExploringStarts(textbook=True, seed=seed)
     return _values_and_strategy(agent, episodes, "Figure 5.2: Monte Carlo with exploring starts")
 
 
 def on_policy(seed: int = 0, episodes: int = 100_000_000) -> Figure:
     """The optimal values and policy, by on-policy control."""
     # The values are those of the policy followed, so they are optimal only if exploration dies out.
-    agent = OnPolicyMC(epsilon=lambda remaining: 0.2 * remaining**2, seed=seed)
+    agent = OnPolicyMC(textbook=True, epsilon=lambda remaining: 0.2 * remaining**2, seed=seed)
     return _values_and_strategy(agent, episodes, "On-policy Monte Carlo, ε falling from 0.2 to 0")
 
 
 def off_policy(seed: int = 0, episodes: int = 100_000_000) -> Figure:
     """The optimal values and policy, by off-policy control."""
-    return _values_and_strategy(OffPolicyMC(seed=seed), episodes, "Off-policy Monte Carlo from random play")
+    agent = OffPolicyMC(textbook=True, seed=seed)
+    return _values_and_strategy(agent, episodes, "Off-policy Monte Carlo from random play")
 
 
 def _values_and_strategy(agent: Agent, episodes: int, title: str) -> Figure:

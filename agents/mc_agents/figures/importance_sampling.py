@@ -1,20 +1,19 @@
 """Ordinary and weighted importance sampling: Sutton & Barto, Examples 5.4 and 5.5."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from gym_mc import FiniteMDPEnv, exact
+from gym_mc import FiniteMDPEnv, exact, tabulate
 from mc_agents import plots
 from mc_agents.catalogue import OffPolicyMCPrediction
 from mc_agents.figures.blackjack import BLACKJACK, stick_on_20
+from mc_agents.figures.runs import repeat
 
 SOFT_13_AGAINST_2 = (13, 2, 1)
 # Left loops, or with probability 0.1 ends and pays 1. Right ends and pays nothing.
@@ -31,7 +30,8 @@ class StartFromSoft13(gym.Wrapper[Any, Any, Any, Any]):
 
 def figure_5_3(seed: int = 0, runs: int = 100, episodes: int = 10_000) -> Figure:
     """The errors of ordinary and weighted importance sampling."""
-    env, counts = StartFromSoft13(gym.make(BLACKJACK)), _log_spaced(episodes, per_decade=20)
+    # A wrapper would have to be stepped in Python, and its table is played in compiled code.
+    env, counts = tabulate(StartFromSoft13(gym.make(BLACKJACK))), _log_spaced(episodes, per_decade=20)
     truth = exact.evaluate(BLACKJACK, stick_on_20).state_value(SOFT_13_AGAINST_2)
     figure = plots.new_figure(title="Figure 5.3: off-policy estimates of one Blackjack state")
     ax = figure.add_subplot()
@@ -39,14 +39,14 @@ def figure_5_3(seed: int = 0, runs: int = 100, episodes: int = 10_000) -> Figure
         make_agent = partial(OffPolicyMCPrediction, stick_on_20, weighted=weighted)
         squared_errors = (_estimates(make_agent, env, SOFT_13_AGAINST_2, counts, seed, runs) - truth) ** 2
         plots.curve(counts, squared_errors.mean(axis=0), label=label, ax=ax)
-    ax.set(xscale="log", xlabel="Episodes", ylabel=f"Mean squared error over {runs:,} runs")
+    ax.set(xscale="log", ylim=(-0.1, 5), xlabel="Episodes", ylabel=f"Mean squared error over {runs:,} runs")
     return figure
 
 
 def figure_5_4(seed: int = 0, runs: int = 10, episodes: int = 100_000_000) -> Figure:
     """Ordinary importance sampling with infinite variance."""
     env, counts = FiniteMDPEnv(ONE_STATE, [1.0]), _log_spaced(episodes, per_decade=100)
-    make_agent = partial(OffPolicyMCPrediction, ALWAYS_LEFT, weighted=False)
+    make_agent = partial(OffPolicyMCPrediction, ALWAYS_LEFT, weighted=False, first_visit=True)
     figure = plots.new_figure(title=f"Figure 5.4: {runs} runs of ordinary importance sampling")
     ax = figure.add_subplot()
     for estimates in _estimates(make_agent, env, 0, counts, seed, runs):
@@ -75,8 +75,7 @@ def _estimates(
     """A row for each run, with its estimate of the state's value after each count of episodes."""
 
     def run(run_seed: int) -> list[float]:
-        agent, own_env = make_agent(seed=run_seed), deepcopy(env)  # workers may be threads
-        return [agent.state_value(state) for _ in agent.learn_in_stages(own_env, counts, "episodes")]
+        agent = make_agent(seed=run_seed)
+        return [agent.state_value(state) for _ in agent.learn_in_stages(env, counts, "episodes")]
 
-    run_seeds = np.random.SeedSequence(seed).generate_state(runs).tolist()
-    return np.array(Parallel()(map(delayed(run), run_seeds)))
+    return repeat(run, seed, runs)
