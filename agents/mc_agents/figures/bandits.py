@@ -83,7 +83,9 @@ def figure_2_6(seed: int = 0, runs: int = 2000) -> Figure:
 
 def ucb1_regret(seed: int = 0, runs: int = 200, steps: int = 1_000_000) -> Figure:
     """UCB1's regret beside its bound."""
-    results = _run({"UCB1": UCB1(c=2**0.5)}, seed, runs, steps=steps, means=BERNOULLI_ARMS, rewards="bernoulli")
+    results = _run(
+        {"UCB1": UCB1(c=2**0.5)}, seed, runs, steps=steps, means=BERNOULLI_ARMS, rewards="bernoulli"
+    )
     ax = plots.new_figure(title=f"UCB1 on Bernoulli arms with means {BERNOULLI_ARMS}").add_subplot()
     figure = plots.regret_curves(results, ax=ax)
     pulls = np.geomspace(1, steps)
