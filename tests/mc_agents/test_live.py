@@ -123,6 +123,14 @@ def test_a_mistake_is_named_and_changes_nothing(mistake, message):
     assert agent.choose("day", size=30).arm.tolist() == twin.choose("day", size=30).arm.tolist()
 
 
+def test_a_change_of_family_changes_the_rewards_allowed():
+    agent = Thompson(arms=ARMS)
+    agent.update("red", 0.5)
+    agent.rewards = "bernoulli"
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        agent.update("red", 2.0)
+
+
 def test_beta_priors_worked_by_hand():
     agent = Thompson(arms=["a", "b"], rewards="bernoulli", prior={"a": (3, 1), "b": (0.5, 1)}, seed=0)
     # Beta(a, 1) beats Beta(b, 1) with probability a / (a + b).

@@ -68,6 +68,8 @@ class BanditAgent(Serving):
             self._use_stream(None)
         elif name in settings_of(type(self)) and name != "epsilon" and self._is_bound:
             self._start_afresh()
+            if name == "rewards":  # the puller knows their range
+                self._state.queries.clear()
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:

@@ -23,7 +23,6 @@ OBSERVATION, ARM, REWARD, FEATURES = range(4)
 PROPENSITY = REWARD
 
 ALL_ARMS = np.empty((0, 0), np.bool_)
-_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 class Puller:
@@ -37,13 +36,15 @@ class Puller:
         arms: The arm in each column of the agent's tables, and `columns` the reverse.
     """
 
-    def __init__(self, state: AgentState, rules: Rules, rng: Rng | None) -> None:
+    def __init__(
+        self, state: AgentState, rules: Rules, rng: Rng | None, reward_range: tuple[float, float]
+    ) -> None:
         self._state, self._rng, self._variant = state, rng, (rules, state.has_features)
-        self.has_features = state.has_features
+        self.has_features, self.reward_range = state.has_features, reward_range
         self.width = FEATURES + (state.size_of("features") if state.has_features else 0)
         self.one = np.zeros((1, self.width))
-        self._features, self._shape = self.one[0, FEATURES:], (self.width - FEATURES,)
-        # Much quicker than the array for reading and writing single numbers.
+        # Much quicker than the array for reading and writing a few numbers.
+        self._features: Any = self.one[0, FEATURES:].data
         self.numbers: Any = self.one[0].data
         self.only = state.observations.element(0)
         self._rows: dict[Any, int] = getattr(state.observations, "numbers", {})
@@ -53,14 +54,12 @@ class Puller:
     def fill(self, observation: Any) -> bool:
         """Put an observation in `one`, if it is a single one of the most usual kind."""
         if self.has_features:
-            if (
-                type(observation) is np.ndarray
-                and observation.shape == self._shape
-                and observation.dtype in _FLOATS
-            ):
-                self._features[...] = observation
-                return True
-            return False
+            try:
+                self._features[:] = observation  # a memoryview takes only its own shape and type
+            except (TypeError, ValueError, NotImplementedError):
+                is_single = type(observation) is np.ndarray and observation.dtype == np.float32
+                return is_single and self.fill(observation.astype(np.float64))
+            return type(observation) is np.ndarray
         if observation is None:
             self.numbers[OBSERVATION] = 0
             return self._state.observations.size == 1

@@ -83,8 +83,13 @@ class Roster(OfflineBandit, AveragingAgent):
             self._is_bound and (arms or self.n_arms) and self.env is None and not self._state.has_learnt
         )
         if is_blank and (self.observation_space, self.action_space) != (observation_space, action_space):
-            self._bound_state = None
-        return super()._bind(observation_space, action_space)
+            blank, self._bound_state = self._bound_state, None
+            try:
+                super()._bind(observation_space, action_space)
+            finally:
+                self._bound_state = self._bound_state or blank
+        else:
+            super()._bind(observation_space, action_space)
 
     def _widen(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> None:
         super()._widen(observation_space, action_space)

@@ -100,8 +100,8 @@ class Serving(Roster):
             batch = joined(action)
             action, observation = batch.arm, batch.observation
         with self._lock:
-            puller, (low, high) = self._pulling(), self._reward_range
-            pulls, numbers, is_learnt = puller.one, puller.numbers, False
+            puller = self._pulling()
+            pulls, numbers, (low, high), is_learnt = puller.one, puller.numbers, puller.reward_range, False
             if isinstance(action, _ARMS) and isinstance(reward, _NUMBERS) and action in puller.columns:
                 numbers[ARM], numbers[REWARD] = puller.columns[action], reward
                 is_learnt = (
@@ -184,7 +184,9 @@ class Serving(Roster):
         state = self._bound_state or self._state  # the second, which is slower, explains that there is none
         puller: Puller | None = state.queries.get(state.masked)
         if puller is None:
-            puller = state.queries[state.masked] = Puller(state, self.rules, self._choice_rng)
+            puller = state.queries[state.masked] = Puller(
+                state, self.rules, self._choice_rng, self._reward_range
+            )
         return puller
 
     def _active_and_removed(self) -> tuple[list[Hashable], list[Hashable]]:
