@@ -99,7 +99,8 @@ class Reporting(Parameters):
             entry["rollout/ep_rew_mean"] = sum(episode["r"] for episode in recent) / len(recent)
             entry["rollout/ep_len_mean"] = sum(episode["l"] for episode in recent) / len(recent)
         for name, declared in settings_of(type(self)).items():
-            if declared.schedulable and getattr(self, name) is not None:
+            # None has no number to log, and neither has a rate that goes by visits.
+            if declared.schedulable and self._settings[name][0] >= declared.low:
                 entry[f"train/{name}"] = float(self._settings[name][0])
 
         if self._custom_logger is None and self._run_logger is None:

@@ -1,10 +1,11 @@
-"""When schedules are read, and how one is kept without its code."""
+"""When schedules are read, and how one is kept without its code. Users take `ByVisits` from here."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from mc_agents.settings import ByVisits as ByVisits
 from mc_agents.settings import Schedule, Setting
 
 SCHEDULE_POINTS = 1000

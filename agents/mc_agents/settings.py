@@ -12,8 +12,25 @@ from gym_mc.checks import MAX_REWARD
 from gym_mc.jit import Function
 from mc_agents.rules.estimates import UNSET
 
+
+@dataclass(frozen=True, repr=False)
+class ByVisits:
+    """The rate n0 / (n0 + N). For `epsilon` N is the state's visits so far, and for `step_size` the pair's.
+
+    It starts at 1, and is a half after `n0` visits. As a step size, `ByVisits(1)` gives the sample average.
+    """
+
+    n0: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "n0", Setting(1e-6, 1e15).checked("ByVisits' n0", self.n0))
+
+    def __repr__(self) -> str:
+        return f"ByVisits({self.n0:.15g})"
+
+
 Schedule = Callable[[float], float]
-Rate = float | Schedule
+Rate = float | Schedule | ByVisits
 
 
 @dataclass(frozen=True)
@@ -22,6 +39,7 @@ class Setting:
 
     Attributes:
         fixed: Estimates made under one value mean nothing under another, so it cannot change after learning.
+        by_visits: It may be `ByVisits`, so rules read it through `epsilon_in` or `given_step_size`.
         start: If the parameter is left at None, the rules choose its value, beginning with this one. They
             write to `settings.<name>`, and `settings.chooses_<name>` tells them that they may.
     """
@@ -35,6 +53,7 @@ class Setting:
     choices: Sequence[Any] = ()
     fixed: bool = False
     start: float | None = None
+    by_visits: bool = False
 
     def is_chosen(self, value: Any) -> bool:
         """Whether this value leaves the choice to the rules."""
@@ -48,6 +67,8 @@ class Setting:
             if value not in self.choices:
                 raise ValueError(f"{name} must be {' or '.join(map(repr, self.choices))}, not {value!r}.")
             return self.choices.index(value)
+        if self.by_visits and isinstance(value, ByVisits):
+            return UNSET - value.n0
         if self.schedulable and callable(value):
             source = f", which its schedule gave at progress {progress_remaining}"
             return self.checked(name, value(progress_remaining), source)
@@ -98,11 +119,11 @@ def initial_value_setting() -> Any:
 
 
 def epsilon_setting(default: float | None, positive: bool = False) -> Any:
-    return setting(default, high=1, schedulable=True, positive=positive)
+    return setting(default, high=1, schedulable=True, by_visits=True, positive=positive)
 
 
 def step_size_setting() -> Any:
-    return setting(None, high=1, schedulable=True, positive=True)
+    return setting(None, high=1, schedulable=True, by_visits=True, positive=True)
 
 
 # mypy does not see that classes are hashable.

@@ -8,9 +8,9 @@ from gym_mc.random import uniform
 from mc_agents.bandits.base import BanditAgent
 from mc_agents.bandits.forgetting import add_to_mean, count_pull
 from mc_agents.bandits.ranking import MATCH_FIELDS, ranked, rerank
-from mc_agents.rules.actions import EPSILON_GREEDY, random_action
+from mc_agents.rules.actions import EPSILON_GREEDY, epsilon_in, random_action
 from mc_agents.rules.base import NO_ACTION, Learner, Rules
-from mc_agents.rules.estimates import UNSET, move_toward
+from mc_agents.rules.estimates import UNSET, given_step_size, move_toward
 from mc_agents.settings import Rate, epsilon_setting, initial_value_setting, step_size_setting
 from mc_agents.state import AgentState
 
@@ -25,7 +25,7 @@ best_arm = ranked(line).sample
 
 @inline
 def sample(agent: Learner, state: int) -> int:
-    if uniform(agent.rng) < agent.settings.epsilon:
+    if uniform(agent.rng) < epsilon_in(agent, state, agent.settings.epsilon):
         return random_action(agent, state)
     return best_arm(agent, state)
 
@@ -36,7 +36,7 @@ def update(agent: Learner, state: int, action: int, reward: float, next_state: i
     if agent.settings.step_size == UNSET:
         add_to_mean(agent.Q[state, action], reward)
     else:
-        move_toward(agent.Q[state, action], reward, agent.settings.step_size)
+        move_toward(agent.Q[state, action], reward, given_step_size(agent, agent.Q[state, action]))
     rerank(line, agent, state, action)
     return NO_ACTION
 

@@ -8,7 +8,7 @@ from mc_agents.bandits.base import GuardedAgent
 from mc_agents.bandits.uncertainty import Assumptions, assuming, guarded, learn_reward
 from mc_agents.rules.actions import Row, drawn_from
 from mc_agents.rules.base import Learner, allowed, n_actions
-from mc_agents.rules.estimates import UNSET
+from mc_agents.rules.estimates import UNSET, given_step_size
 from mc_agents.settings import Rate, setting
 from mc_agents.state import AgentState
 
@@ -34,10 +34,11 @@ def softmax(agent: Learner, state: int, out: Row) -> None:
 @inline
 def learn(agent: Learner, state: int, action: int, reward: float) -> None:
     total, given_step = agent.V[state], agent.settings.step_size != UNSET
+    step_size = given_step_size(agent, agent.Q[state, action])
     kept = learn_reward(agent, state, action, reward)
     total.value += (reward - total.value) / total.count
     advantage = reward - total.value if agent.settings.baseline else reward
-    step = advantage * agent.settings.step_size if given_step else advantage
+    step = advantage * step_size if given_step else advantage
     softmax(agent, state, agent.scratch)
     top, noise = -math.inf, 1e-150
     for arm in range(n_actions(agent)):
@@ -61,7 +62,7 @@ class GradientBandit(GuardedAgent):
         baseline: Judge each reward against the mean of all so far, itself included.
     """
 
-    step_size: Rate | None = setting(None, schedulable=True, positive=True)
+    step_size: Rate | None = setting(None, schedulable=True, by_visits=True, positive=True)
     baseline: bool = setting(True)
 
     rules = guarded(drawn_from(softmax), assumptions, learn)

@@ -68,7 +68,7 @@ class BatchQLearning(OfflineAgent):
         action_values = rewards
         for _ in range(np.clip(_SWEEP_BUDGET // (len(moves) + table.size), _FEWEST_SWEEPS, _MOST_SWEEPS)):
             table[of_pairs, cells[1]] = action_values
-            values[states] = self._next_values(table)
+            values[states] = self._next_values(states, table)
             values[untried] = values[states].min()
             previous = action_values
             action_values = rewards + np.bincount(move_pair, discounted_chances * values[move_state])
@@ -76,8 +76,8 @@ class BatchQLearning(OfflineAgent):
                 break
         return np.asarray(action_values)
 
-    def _next_values(self, table: Floats) -> Floats:
-        """What each row of action values is worth to the update. Untried actions are minus infinity."""
+    def _next_values(self, states: Indices, table: Floats) -> Floats:
+        """What these states are worth to the update, from their action values. Untried actions are -inf."""
         return np.asarray(table.max(axis=1))
 
     def _store_values(self, cells: tuple[Indices, Indices], values: Floats) -> None:

@@ -12,7 +12,7 @@ from mc_agents.state import AgentState
 
 
 def chosen_epsilon_setting() -> Any:
-    return setting(None, high=1, schedulable=True, start=EPSILON)
+    return setting(None, high=1, schedulable=True, by_visits=True, start=EPSILON)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ from typing import Any
 from gym_mc.jit import inline
 from mc_agents.bases.control import ControlAgent, chosen_epsilon_setting
 from mc_agents.rules.base import Learner
-from mc_agents.rules.estimates import PLAIN_CELL, UNSET, Cell, step_toward
+from mc_agents.rules.estimates import PLAIN_CELL, UNSET, Cell, given_step_size, step_toward
 from mc_agents.rules.loops import on_loops
 from mc_agents.rules.step_sizes import adaptive_step_size
 from mc_agents.settings import Rate, setting
@@ -16,7 +16,7 @@ from mc_agents.settings import Rate, setting
 def step_size_for(agent: Learner, cell: Cell, drift: Any, error: float) -> float:
     """α for the next update of a cell. `drift` is its record of `DRIFT_FIELDS`."""
     if agent.settings.step_size != UNSET:
-        return float(agent.settings.step_size)
+        return given_step_size(agent, cell)
     if on_loops(agent):
         return adaptive_step_size(drift, error, cell.count + 1)
     # 1/n would cling to the first targets, which are made of guesses. This converges too, and sooner.

@@ -64,6 +64,10 @@ def parse_value(text: str) -> Any:
     """A Python literal, true, false, yes, no or none in any case, a schedule, or else the text itself."""
     if ends := re.fullmatch(rf"{_NUMBER}\.\.{_NUMBER}", text):
         return LinearSchedule(*map(float, ends.groups()))
+    if n0 := re.fullmatch(rf"visits:{_NUMBER}|ByVisits\({_NUMBER}\)", text):
+        from mc_agents.schedules import ByVisits  # loads the compiler
+
+        return ByVisits(float(n0[1] or n0[2]))
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError):

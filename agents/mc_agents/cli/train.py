@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 _DEFAULT_TIMESTEPS = 1_000_000
 _AGENT_HELP = "Such as OnPolicyMC, MCExploringStarts, MCUCB, OffPolicyMC, MCPrediction, QLearning or UCB1."
-_OPTIONS_HELP = "The agent's arguments, such as epsilon=0.05, epsilon=1..0.05 or policy=uniform."
+_OPTIONS_HELP = (
+    "The agent's arguments, such as epsilon=0.05, epsilon=1..0.05, epsilon=visits:100 or policy=uniform."
+)
 
 
 def train(

@@ -19,7 +19,7 @@ from mc_agents.rules.actions import (
 )
 from mc_agents.rules.base import Episode, Learner, Rules
 from mc_agents.rules.control import EPSILON, control_memory, learn_lambda_returns, was_greedy, watch
-from mc_agents.rules.estimates import UNSET
+from mc_agents.rules.estimates import UNSET, given_step_size
 from mc_agents.rules.importance import WEIGHT_FIELDS, Weight, times, weighted_average_in
 from mc_agents.rules.loops import on_loops
 from mc_agents.rules.scouting import is_scouting, scout_action
@@ -69,7 +69,7 @@ def update(agent: Learner, episode: Episode) -> None:
         # The book asks after the update, so a lucky return makes its own action greedy and is passed on.
         agrees = t > 0 and not agent.settings.textbook and target_takes(agent, steps[t])
         if agent.settings.step_size != UNSET:
-            cell.weight *= 1 - agent.settings.step_size
+            cell.weight *= 1 - given_step_size(agent, cell)
         weighted_average_in(cell, G, with_way_here(W, agent, steps, t))
         if t > 0 and (agent.settings.textbook or cell.count == 1):
             agrees = target_takes(agent, steps[t])

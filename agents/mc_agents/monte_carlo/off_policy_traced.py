@@ -12,7 +12,7 @@ from typing import Any
 from gym_mc.jit import inline, outline
 from gym_mc.spaces import Floats
 from mc_agents.rules.base import Episode, Learner, n_actions
-from mc_agents.rules.estimates import UNSET, Cell
+from mc_agents.rules.estimates import UNSET, Cell, given_step_size
 from mc_agents.rules.importance import Weight, add_weight, note_ratio, scaled, times
 from mc_agents.rules.lineage import last_value, learn_return, mix_into_tail, next_group
 
@@ -67,7 +67,7 @@ def _learn(
     agent: Learner, cell: Cell, lineage: Floats, t: int, G: float, tail_share: float, W: Weight
 ) -> None:
     weighted, first_visit = agent.settings.weighted, agent.settings.first_visit
-    step_size = agent.settings.step_size
+    step_size = given_step_size(agent, cell)
     if cell.first_visit != t and (first_visit == 1 if weighted == UNSET else first_visit != 0):
         return
     cell.visits += 1

@@ -7,7 +7,7 @@ from gym_mc.spaces import Floats
 from mc_agents.bases.given_policies import GIVEN_POLICY
 from mc_agents.bases.prediction import PredictionAgent
 from mc_agents.rules.base import Episode, Learner, Rules
-from mc_agents.rules.estimates import UNSET, Cell, average_in
+from mc_agents.rules.estimates import UNSET, Cell, average_in, given_step_size
 from mc_agents.rules.lineage import (
     last_value,
     learn_return,
@@ -48,7 +48,7 @@ def traced_update(agent: Learner, episode: Episode) -> None:
 
 @inline
 def _learn(agent: Learner, cell: Cell, lineage: Floats, t: int, G: float, tail_share: float) -> None:
-    step_size = agent.settings.step_size
+    step_size = given_step_size(agent, cell)
     if cell.first_visit == t or not agent.settings.first_visit:
         if step_size == UNSET and not agent.settings.recency_weighted:
             step_size = 1 / (cell.count + 1)

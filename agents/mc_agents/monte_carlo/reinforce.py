@@ -10,7 +10,7 @@ from mc_agents.bases.control import ControlAgent
 from mc_agents.rules.actions import Row, action_value, argmax, drawn_from, leader
 from mc_agents.rules.base import Episode, Learner, Rules, allowed, n_actions
 from mc_agents.rules.control import control_memory, watch
-from mc_agents.rules.estimates import PLAIN_CELL, UNSET, Cell, step_toward
+from mc_agents.rules.estimates import PLAIN_CELL, UNSET, Cell, given_step_size, rate_after, step_toward
 from mc_agents.rules.lead_ins import LEAD_IN_FIELD, after_lead_in, plan_lead_in, review_lead_in
 from mc_agents.settings import Rate, setting, step_size_setting
 from mc_agents.state import AgentState
@@ -52,16 +52,13 @@ def update(agent: Learner, episode: Episode) -> None:
     for step in steps:
         G, cell = step.reward, agent.V[step.state]
         delta = G - cell.value if settings.baseline else G
-        share = (
-            _share_of_latest(cell) if settings.baseline_step_size == UNSET else settings.baseline_step_size
-        )
-        step_toward(cell, G, share)
+        share = rate_after(settings.baseline_step_size, cell.count)
+        step_size = given_step_size(agent, agent.Q[step.state, step.action])
+        step_toward(cell, G, _share_of_latest(cell) if share == UNSET else share)
         step_toward(agent.Q[step.state, step.action], G, _share_of_latest(agent.Q[step.state, step.action]))
 
         # θ ← θ + α·γᵗ·δ·∇ln π(A|S), where ∇ln π is 1 for the action taken, less each action's probability.
-        step_size, kept = (
-            _own_step_size(cell, delta) if settings.step_size == UNSET else (settings.step_size, 1.0)
-        )
+        step_size, kept = _own_step_size(cell, delta) if step_size == UNSET else (step_size, 1.0)
         softmax(agent, step.state, agent.scratch)
         for action in range(n_actions(agent)):
             gradient, pair = (action == step.action) - agent.scratch[action], agent.Q[step.state, action]
@@ -102,7 +99,7 @@ class REINFORCE(ControlAgent):
         textbook: Weight step t by γᵗ, count a truncated episode as finished, and begin none with a lead-in.
     """
 
-    step_size: Rate | None = setting(None, schedulable=True, positive=True)
+    step_size: Rate | None = setting(None, schedulable=True, by_visits=True, positive=True)
     baseline: bool = setting(True)
     baseline_step_size: Rate | None = step_size_setting()
 

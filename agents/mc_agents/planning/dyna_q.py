@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from gym_mc.jit import inline
+from gym_mc.jit import inline, outline
 from mc_agents.bases.temporal_difference import learn_toward
 from mc_agents.planning.model import expected_target, random_tried_pair, record
 from mc_agents.planning.model_based import ModelBasedAgent
-from mc_agents.planning.sweeping import next_outcome, raise_priority
-from mc_agents.rules.actions import EPSILON_GREEDY, action_value, leader
-from mc_agents.rules.base import Learner, Rules
-from mc_agents.rules.control import explore, watch
-from mc_agents.rules.estimates import UNSET
+from mc_agents.planning.scouts import note_start, plan_nearby, plan_wear, plans_scouts, watch_and_retrace
+from mc_agents.planning.sweeping import next_pair, raise_priority
+from mc_agents.rules.actions import EPSILON_GREEDY, action_value, greedy_value, leader
+from mc_agents.rules.base import Episode, Learner, Rules
+from mc_agents.rules.control import explore
+from mc_agents.rules.estimates import UNSET, given_step_size
 from mc_agents.settings import setting
 
 
@@ -20,32 +21,40 @@ def update(agent: Learner, state: int, action: int, reward: float, next_state: i
     learn_toward(agent, state, action, reward + agent.settings.gamma * best_next_value)
     _refresh_value(agent, state)
     record(agent, state, action, reward, next_state, terminated)
-    for _ in range(int(agent.settings.planning_steps)):
-        place = next_outcome(agent)
-        if place:
-            state, action = agent.memory.outcomes[place].state, agent.memory.outcomes[place].action
-        else:
-            state, action = random_tried_pair(agent)
-        _plan(agent, state, action)
+    for step in range(int(agent.settings.planning_steps)):
+        # Scouts' costs are not in the queue, so every other update is left to chance for their sake.
+        sweeps = agent.settings.prioritized and not (step % 2 and plans_scouts(agent))
+        planned_state, planned_action = next_pair(agent) if sweeps else random_tried_pair(agent)
+        plan(agent, planned_state, planned_action)
+    if plans_scouts(agent):
+        plan_nearby(plan, agent, state, action, next_state, terminated)
 
 
-@inline
-def _plan(agent: Learner, state: int, action: int) -> None:
+@outline
+def plan(agent: Learner, state: int, action: int) -> None:
     """An expected update. Its target has no noise, so by default Q goes all the way to it."""
-    cell, step_size = agent.Q[state, action], agent.settings.step_size
-    step_size = 1.0 if step_size == UNSET else step_size
+    cell = agent.Q[state, action]
+    step_size = 1.0 if agent.settings.step_size == UNSET else given_step_size(agent, cell)
     cell.value += step_size * (expected_target(agent, state, action) - cell.value)
     _refresh_value(agent, state)
+    if plans_scouts(agent):
+        plan_wear(agent, state, action)
 
 
 @inline
 def _refresh_value(agent: Learner, state: int) -> float:
-    """V(S) ← max Q(S, ·), which every update of a pair that leads here will read."""
-    value = leader(action_value, agent, state)[1]
+    """V(S) ← max Q(S, ·), which the update of every pair that leads here will read."""
+    # With scouts to find the untried actions, their initial values need not lure the policy.
+    value = greedy_value(agent, state) if plans_scouts(agent) else leader(action_value, agent, state)[1]
     change, agent.V[state].value = abs(value - agent.V[state].value), value
     if agent.settings.prioritized and change > 1e-9 * abs(value):
         raise_priority(agent, state, change)
     return value
+
+
+@inline
+def review(agent: Learner, episode: Episode) -> None:
+    watch_and_retrace(plan, agent, episode)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -63,4 +72,6 @@ class DynaQ(ModelBasedAgent):
     planning_steps: int = setting(20, high=1_000_000, whole=True)
     prioritized: bool = setting(False)
 
-    rules = Rules(EPSILON_GREEDY, after_step=update, after_episode=watch, behavior=explore)
+    rules = Rules(
+        EPSILON_GREEDY, after_step=update, after_episode=review, behavior=explore, on_episode_start=note_start
+    )

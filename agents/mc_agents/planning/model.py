@@ -4,6 +4,7 @@ All pairs share one pool of outcomes. An outcome is on two linked lists, its pai
 it reached, so a planner can look both ways. Entry 0 of the pool is not used, and ends a list.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -75,14 +76,30 @@ def _count_outcome(agent: Learner, state: int, action: int, next_state: int, tim
 
 
 @inline
-def expected_target(agent: Learner, state: int, action: int) -> float:
-    """The mean of R + γ·V(S') over all the times that the pair was tried."""
-    totals, place = agent.memory.totals[state, action], agent.memory.first_from[state, action]
-    later = totals.unlisted * totals.unlisted_value
+def total_over_outcomes(
+    score: Callable[[Learner, int], float], agent: Learner, state: int, action: int
+) -> tuple[float, float]:
+    """The sum of a score over the states that a pair has led to, once for each time, and how many times."""
+    total, times, place = 0.0, 0.0, agent.memory.first_from[state, action]
     while place:
         outcome = agent.memory.outcomes[place]
-        later += outcome.count * agent.V[outcome.next_state].value
+        total, times = total + outcome.count * score(agent, outcome.next_state), times + outcome.count
         place = outcome.same_pair
+    return total, times
+
+
+@inline
+def _state_value(agent: Learner, state: int) -> float:
+    return float(agent.V[state].value)
+
+
+@inline
+def expected_target(agent: Learner, state: int, action: int) -> float:
+    """The mean of R + γ·V(S') over all the times that the pair was tried."""
+    totals = agent.memory.totals[state, action]
+    later = (
+        total_over_outcomes(_state_value, agent, state, action)[0] + totals.unlisted * totals.unlisted_value
+    )
     return float((totals.reward + agent.settings.gamma * later) / agent.Q[state, action].count)
 
 

@@ -1,7 +1,7 @@
 """How an agent's learnt model is sized, saved, and moved when a log adds to its spaces."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import Space
@@ -11,17 +11,21 @@ from gym_mc.spaces import Floats, Indices, table_indexers
 from mc_agents.bases.batch import BatchQLearning
 from mc_agents.bases.temporal_difference import TemporalDifferenceAgent
 from mc_agents.planning.model import fill_model, model_memory, outcomes_of
+from mc_agents.planning.scouts import START_MEMORY, STATE_WEAR_FIELD
 from mc_agents.planning.sweeping import QUEUE_MEMORY
 from mc_agents.state import AgentState
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ModelBasedAgent(TemporalDifferenceAgent, BatchQLearning):
-    """It has the arrays of `model` and `sweeping`, and keeps each state's best action value in V."""
+    """It has the arrays of `model`, `sweeping` and `scouts`, and keeps each state's best value in V."""
+
+    state_fields = (*TemporalDifferenceAgent.state_fields, STATE_WEAR_FIELD)
+    memory: ClassVar = {**TemporalDifferenceAgent.memory, **QUEUE_MEMORY, **START_MEMORY}
 
     def _new_state(self, observation_space: Space[Any], action_space: Space[Any]) -> AgentState:
         sizes = (each.size for each in table_indexers(observation_space, action_space))
-        vars(self)["memory"] = {**type(self).memory, **model_memory(*sizes), **QUEUE_MEMORY}
+        vars(self)["memory"] = {**type(self).memory, **model_memory(*sizes)}
         return super()._new_state(observation_space, action_space)
 
     def _before_saving(self) -> None:

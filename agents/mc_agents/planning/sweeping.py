@@ -5,6 +5,7 @@ lead to the first of them are updated next. The queue is a binary heap in which 
 """
 
 from gym_mc.jit import inline
+from mc_agents.planning.model import random_tried_pair
 from mc_agents.rules.base import Learner
 from mc_agents.rules.memory import Array
 
@@ -32,14 +33,16 @@ def raise_priority(agent: Learner, state: int, change: float) -> None:
 
 
 @inline
-def next_outcome(agent: Learner) -> int:
-    """The place in the model of the next outcome to sweep back through, or 0 if nothing is waiting."""
+def next_pair(agent: Learner) -> tuple[int, int]:
+    """The next pair that leads to a state whose value has moved, or a random one if none is waiting."""
     queue = agent.memory.queue[0]
     while not queue.outcome and queue.size:
         queue.outcome = agent.memory.first_into[_pop(agent)]
-    place: int = queue.outcome
-    queue.outcome = agent.memory.outcomes[place].same_next_state
-    return place
+    if not queue.outcome:
+        return random_tried_pair(agent)
+    outcome = agent.memory.outcomes[queue.outcome]
+    queue.outcome = outcome.same_next_state
+    return outcome.state, outcome.action
 
 
 @inline

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gym_mc.jit import inline
 from gym_mc.random import integer, uniform
 from mc_agents.rules.base import ActionRule, Learner, allowed, n_actions
+from mc_agents.rules.estimates import UNSET, rate_after
 
 Score = Callable[[Learner, int, int], float]
 Row = NDArray[np.float64]
@@ -85,9 +86,20 @@ def random_action(agent: Learner, state: int) -> int:
 
 
 @inline
+def epsilon_in(agent: Learner, state: int, epsilon: float) -> float:
+    """What an `epsilon` setting comes to in this state. It may go by the state's visits."""
+    if epsilon >= UNSET:
+        return epsilon
+    visits = 0.0
+    for action in range(n_actions(agent)):
+        visits += agent.Q[state, action].count
+    return float(rate_after(epsilon, visits))
+
+
+@inline
 def soft_action(score: Score, agent: Learner, state: int, epsilon: float) -> int:
     """Any action with probability epsilon, and otherwise a best one."""
-    if uniform(agent.rng) < epsilon:
+    if uniform(agent.rng) < epsilon_in(agent, state, epsilon):
         return random_action(agent, state)
     return best_action(score, agent, state)
 
@@ -95,6 +107,7 @@ def soft_action(score: Score, agent: Learner, state: int, epsilon: float) -> int
 @inline
 def soft_probabilities(score: Score, agent: Learner, state: int, epsilon: float, out: Row) -> None:
     """What `soft_action` samples from."""
+    epsilon = max(epsilon_in(agent, state, epsilon), 0.0)
     _, top, _ = leader(score, agent, state)
     ties, choices = _count_ties(score, agent, state, top), 0
     for action in range(n_actions(agent)):
@@ -124,11 +137,12 @@ def greedy_value(agent: Learner, state: int) -> float:
 @inline
 def epsilon_greedy_value(agent: Learner, state: int) -> float:
     """Σ π(a|s)·Q(s, a) under the epsilon-greedy policy."""
-    soft_probabilities(action_value, agent, state, agent.settings.epsilon, agent.scratch)
-    value = 0.0
+    top, total, choices = -math.inf, 0.0, 0
     for action in range(n_actions(agent)):
-        value += agent.scratch[action] * action_value(agent, state, action)
-    return value
+        if allowed(agent, state, action):
+            value = action_value(agent, state, action)
+            top, total, choices = value if value > top else top, total + value, choices + 1
+    return top + epsilon_in(agent, state, agent.settings.epsilon) * (total / choices - top)
 
 
 @cache
@@ -158,7 +172,7 @@ def epsilon_greedy(score: Score) -> ActionRule:
 
     @inline
     def probabilities(agent: Learner, state: int, out: Row) -> None:
-        soft_probabilities(score, agent, state, max(agent.settings.epsilon, 0.0), out)
+        soft_probabilities(score, agent, state, agent.settings.epsilon, out)
 
     return ActionRule(sample, probabilities, value=action_value if score is tried_value else score)
 

@@ -6,7 +6,7 @@ from typing import Any
 from gym_mc.jit import inline, outline
 from mc_agents.rules.actions import action_value, greedy_value, soft_action
 from mc_agents.rules.base import Episode, Learner
-from mc_agents.rules.estimates import UNSET, move_toward
+from mc_agents.rules.estimates import UNSET, given_step_size, move_toward
 from mc_agents.rules.loops import (
     LOOP_FIELDS,
     fading,
@@ -85,7 +85,7 @@ def explore(agent: Learner, state: int) -> tuple[int, float]:
 @inline
 def step_size_on_loops(agent: Learner, state: int, action: int, error: float) -> float:
     if agent.settings.step_size != UNSET:
-        return float(agent.settings.step_size)
+        return given_step_size(agent, agent.Q[state, action])
     return adaptive_step_size(agent.memory.pairs[state, action], error, agent.Q[state, action].count + 1)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gym_mc.jit import inline
+from mc_agents.rules.base import Learner
 
 Cell = Any
 
@@ -36,6 +37,18 @@ MIN_SAMPLES = 8
 _ENOUGH_PEERS = 10
 # An estimate that forgets must remember a rare return for longer than it feels it.
 _FADE = 1 / 16
+
+
+@inline
+def rate_after(rate: float, visits: Any) -> Any:
+    """A rate as it is, or `ByVisits`, which rules see as UNSET - N0, worked out as N0 / (N0 + visits)."""
+    return rate if rate >= UNSET else (UNSET - rate) / (UNSET - rate + visits)
+
+
+@inline
+def given_step_size(agent: Learner, cell: Cell) -> float:
+    """What the `step_size` setting comes to for the cell's next update, or UNSET."""
+    return float(rate_after(agent.settings.step_size, cell.count))
 
 
 @inline
@@ -75,7 +88,7 @@ def move_toward(cell: Cell, target: float, share: float) -> None:
 @inline
 def average_in(cell: Cell, target: float, step_size: float = UNSET) -> None:
     """Add to a sample average, with α = 1/n, or with a step size to one that favours recent targets."""
-    w = 1 / (cell.count + 1) if step_size == UNSET else step_size
+    w = 1 / (cell.count + 1) if step_size == UNSET else rate_after(step_size, cell.count)
     if step_size != UNSET or cell.sum_weighted_errors != 0:
         move_toward(cell, target, w)
         return

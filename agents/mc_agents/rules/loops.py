@@ -77,14 +77,14 @@ def note_ending(agent: Learner, episode: Episode) -> None:
 
 
 @inline
-def needed_discount(agent: Learner) -> float:
+def needed_discount(agent: Learner, updates_per_step: float = 1.0) -> float:
     """1, unless undiscounted values would mislead. It is then 1 - 1/horizon."""
     task, rate = agent.memory.task[0], 0.0
     horizon = _HORIZON_PER_STATE * max(task.states, 10.0)
     if task.has_free_loop:
         # Going round it would tie with making progress, and would keep any overestimate alive for ever.
         # The first estimates are the worst, so the horizon begins at 10 steps and grows.
-        rate = max(1 / horizon, min(0.1, (20 / sweeps(agent)) ** 2))
+        rate = max(1 / horizon, min(0.1, (20 / (updates_per_step * sweeps(agent))) ** 2))
     if task.truncated_share > 0.5 and task.revisits > 0:
         # Most episodes do not end, so their values might grow without bound.
         rate = max(rate, (2 * task.truncated_share - 1) / min(max(task.mean_length, 10.0), horizon))

@@ -52,6 +52,11 @@ def _freshness(agent: Learner, state: int, action: int) -> float:
 
 
 @inline
+def least_wear(agent: Learner, state: int) -> float:
+    return -leader(_freshness, agent, state)[1]
+
+
+@inline
 def scout_action(agent: Learner, state: int) -> int:
     action = best_action(_freshness, agent, state)
     agent.memory.pairs[state, action].wear += 1
@@ -65,7 +70,7 @@ def back_up_wear(agent: Learner, episode: Episode) -> None:
         steps = episode.steps
         for t in range(len(steps) - 2, -1, -1):
             pair = agent.memory.pairs[steps[t].state, steps[t].action]
-            pair.wear += (1 - leader(_freshness, agent, steps[t + 1].state)[1] - pair.wear) / 2
+            pair.wear += (1 + least_wear(agent, steps[t + 1].state) - pair.wear) / 2
 
 
 def with_scouts(policy: ActionRule) -> Callable[[Learner, int], tuple[int, float]]:

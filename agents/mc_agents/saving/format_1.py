@@ -26,6 +26,9 @@ _AGENTS = (
 # The arguments that keep an agent learning as it did, where today's defaults would not.
 _PARAMETERS: dict[str, dict[str, Any]] = {name: {"robust": False} for name in _FAMILY_BANDITS}
 _PARAMETERS |= {name: {"textbook": True} for name in (*_MONTE_CARLO[2:], *_TEMPORAL_DIFFERENCE)}
+# The manual of that release had users write an `ExpectedSARSA`. Where theirs is not defined, ours opens its
+# file, and this key of the state's `extras` tells it to behave as theirs did.
+STAND_IN = "own_expected_sarsa"
 _FIELDS = {
     "concentration": "sum_squared_weights",
     "tilt": "sum_weighted_errors",
@@ -51,10 +54,13 @@ def migrate(old: dict[str, Any], old_arrays: Arrays) -> tuple[dict[str, Any], Ar
         ):
             arrays[name] = arrays[f"{name[0]}.count"]
 
+    if old["agent"] == "ExpectedSARSA":
+        arrays[f"extras.{STAND_IN}"] = np.array(True)
+
     tally, bookmark = old["tally"], old["bookmark"]
     slots = np.arange(max(tally["episodes"] - _RING, 0), tally["episodes"]) % _RING
     cursor = dict(zip(_CURSOR, bookmark["lane"], strict=True)) if "lane" in bookmark else None
-    if cursor and old["agent"] in _TEMPORAL_DIFFERENCE:
+    if cursor and old["agent"] in (*_TEMPORAL_DIFFERENCE, "ExpectedSARSA"):
         # They now keep their episode's steps, which as textbook agents they never read.
         arrays["episode.steps.state"] = np.zeros(min(cursor["length"], _LONGEST_EPISODE), np.uint32)
     resume_point = {

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gym_mc.policies import policy_table
 from mc_agents.rules.memory import Arrays
 from mc_agents.saving.snapshot import Snapshot
-from mc_agents.schedules import SCHEDULE_POINTS, TabulatedSchedule
+from mc_agents.schedules import SCHEDULE_POINTS, ByVisits, TabulatedSchedule
 from mc_agents.state import AgentState
 
 
@@ -22,6 +22,8 @@ def pack_parameters(
     for name, value in given.items():
         if name in policies and value is not None:
             parameters[name], arrays[f"parameter.{name}"] = "table", _whole_table(value, state)
+        elif isinstance(value, ByVisits):
+            parameters[name] = {"by_visits": value.n0}
         elif callable(value) and name in (state.settings.dtype.names or ()):
             parameters[name], arrays[f"parameter.{name}"] = (
                 "schedule",
@@ -36,7 +38,9 @@ def unpack_parameters(snapshot: Snapshot) -> dict[str, Any]:
     if "env" in parameters or parameters.get("n_arms") not in (None, snapshot.arrays["Q.value"].shape[1]):
         raise ValueError("its parameters do not fit")
     for name, value in snapshot.parameters.items():
-        if (table := snapshot.arrays.get(f"parameter.{name}")) is not None:
+        if isinstance(value, dict) and value.keys() == {"by_visits"}:
+            parameters[name] = ByVisits(value["by_visits"])
+        elif (table := snapshot.arrays.get(f"parameter.{name}")) is not None:
             is_schedule = value == "schedule"
             parameters[name] = (
                 TabulatedSchedule(tuple(table.reshape(SCHEDULE_POINTS + 1).tolist()))

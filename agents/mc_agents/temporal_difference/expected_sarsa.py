@@ -11,6 +11,8 @@ from mc_agents.bases.temporal_difference import TemporalDifferenceAgent, learn_t
 from mc_agents.rules.actions import EPSILON_GREEDY, epsilon_greedy_value
 from mc_agents.rules.base import Learner, Rules
 from mc_agents.rules.control import explore, watch_on_policy
+from mc_agents.rules.estimates import rate_after
+from mc_agents.saving.format_1 import STAND_IN
 
 
 @inline
@@ -28,8 +30,14 @@ class ExpectedSARSA(TemporalDifferenceAgent, BatchQLearning):
     rules = Rules(EPSILON_GREEDY, after_step=update, after_episode=watch_on_policy, behavior=explore)
 
     def _state_values(self, states: Indices) -> Any:
-        return self._policy_values(states)
+        return (
+            super()._state_values(states) if STAND_IN in self._state.extras else self._policy_values(states)
+        )
 
-    def _next_values(self, table: Floats) -> Floats:
-        epsilon = self._settings["epsilon"][0]
+    def _next_values(self, states: Indices, table: Floats) -> Floats:
+        epsilon = rate_after(self._settings["epsilon"][0], self._state.Q["count"][states].sum(axis=1))
         return np.asarray((1 - epsilon) * table.max(axis=1) + epsilon * table.mean(1, where=table > -np.inf))
+
+    def _after_loading(self) -> None:
+        if STAND_IN in self._state.extras:  # the class that saved it was the textbook's, with greedy values
+            self._settings["textbook"] = vars(self)["textbook"] = True

@@ -8,11 +8,11 @@ from gym_mc.spaces import Indices
 from mc_agents.bases.given_policies import GIVEN_POLICY
 from mc_agents.bases.prediction import PredictionAgent
 from mc_agents.rules.base import Learner, Rules
-from mc_agents.rules.estimates import PLAIN_CELL, UNSET, Cell, step_toward
+from mc_agents.rules.estimates import PLAIN_CELL, UNSET, Cell, given_step_size, step_toward
 from mc_agents.rules.n_step import N_STEP_MEMORY, learn_n_step
 from mc_agents.rules.step_sizes import DRIFT_FIELDS, adaptive_step_size
 from mc_agents.rules.traces import TRACE_MEMORY, current_value, learn_with_traces, state_cell
-from mc_agents.settings import setting
+from mc_agents.temporal_difference.look_ahead import LookAheadAgent
 
 
 @inline
@@ -45,27 +45,25 @@ def _learn(agent: Learner, state: int, action: int, G: float) -> None:
 @inline
 def _learn_action_value(agent: Learner, state: int, action: int, G: float) -> None:
     """Q has the same targets as V. Unless there is a step size, it is their average, favouring later ones."""
-    cell, step_size = agent.Q[state, action], agent.settings.step_size
+    cell = agent.Q[state, action]
+    step_size = given_step_size(agent, cell)
     step_toward(cell, G, 4 / (cell.count + 4) if step_size == UNSET else step_size)
 
 
 @inline
 def _step_size(agent: Learner, cell: Cell, error: float) -> float:
-    step_size: float = agent.settings.step_size
+    step_size = given_step_size(agent, cell)
     return adaptive_step_size(cell, error, cell.count + 1) if step_size == UNSET else step_size
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TDPrediction(PredictionAgent):
+class TDPrediction(LookAheadAgent, PredictionAgent):
     """Estimates a policy's V and Q by following it, and moving each estimate toward a later one.
 
     Args:
         n: How many rewards a target holds before it takes an estimate for the rest.
         trace_decay: λ, for eligibility traces in place of `n`.
     """
-
-    n: int = setting(1, low=1, high=1_000_000, whole=True)
-    trace_decay: float = setting(0.0, high=1, fixed=True)
 
     rules = Rules(GIVEN_POLICY, after_step=update)
     policies = ("policy",)
@@ -74,11 +72,9 @@ class TDPrediction(PredictionAgent):
     memory: ClassVar = N_STEP_MEMORY | TRACE_MEMORY
     _merges = False
 
-    def _change_setting(self, name: str, value: Any) -> None:
-        wanted = {"n": 1, "trace_decay": 0} | vars(self) | {name: value}
-        if wanted["n"] != 1 and wanted["trace_decay"] != 0:
-            raise ValueError("n and trace_decay are two ways to look further ahead: give only one of them.")
-        super()._change_setting(name, value)
+    @property
+    def _traced_cells(self) -> Any:
+        return self._state.V[:, None]
 
     def _table_errors(self, *_: Any) -> NoReturn:
         raise ValueError("TD's estimates rest on one another, and have no standard errors. Use MCPrediction.")

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from gymnasium import Space
 
 from gym_mc.jit import inline
@@ -16,8 +15,11 @@ from mc_agents.rules.estimates import UNSET
 from mc_agents.rules.n_step import N_STEP_MEMORY, learn_n_step
 from mc_agents.rules.scouting import is_scouting, scout_action
 from mc_agents.rules.traces import TRACE_MEMORY, current_value, learn_with_traces, pair_cell
-from mc_agents.settings import setting
 from mc_agents.state import AgentState
+from mc_agents.temporal_difference.look_ahead import LookAheadAgent
+
+# What `_choose_next` would give after the last step.
+_END = NO_ACTION, 0.0, False
 
 
 @inline
@@ -62,11 +64,8 @@ def _choose_next(agent: Learner, next_state: int) -> tuple[int, float, bool]:
     return next_action, agent.Q[next_state, next_action].value, scouts
 
 
-_END = NO_ACTION, 0.0, False
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
-class SARSA(TemporalDifferenceAgent):
+class SARSA(LookAheadAgent, TemporalDifferenceAgent):
     """Learns the values of its own epsilon-greedy policy.
 
     It also takes the arguments of `ControlAgent`. Where no state recurs, a pair's nth update has step size
@@ -79,32 +78,16 @@ class SARSA(TemporalDifferenceAgent):
         trace_decay: λ, for eligibility traces in place of `n`.
     """
 
-    n: int = setting(1, low=1, high=1_000_000, whole=True, fixed=True)
-    trace_decay: float = setting(0.0, high=1, fixed=True)
-
     @property
     def rules(self) -> Rules:  # type: ignore[override]
         rule: Any = update_with_traces if self.trace_decay else update_n_step if self.n > 1 else update
         return Rules(EPSILON_GREEDY, after_step=rule, after_episode=watch_on_policy, behavior=explore)
-
-    def _change_setting(self, name: str, value: Any) -> None:
-        wanted = {"n": self.n, "trace_decay": self.trace_decay, name: value}
-        if wanted["n"] != 1 and wanted["trace_decay"] != 0:
-            raise ValueError("Give SARSA either n or trace_decay, not both.")
-        super()._change_setting(name, value)
 
     def _new_state(self, observation_space: Space[Any], action_space: Space[Any]) -> AgentState:
         # Only what is used, since each episode's memory takes time to clear.
         further = TRACE_MEMORY if self.trace_decay else N_STEP_MEMORY if self.n > 1 else {}
         vars(self)["memory"] = {**type(self).memory, **further}
         return super()._new_state(observation_space, action_space)
-
-    def _after_loading(self) -> None:
-        """A cell keeps the place of its trace in a field that is not saved."""
-        point = self._state.resume_point
-        if point and "memory.traces" in point.arrays:
-            traces = point.arrays["memory.traces"][: point.arrays["memory.fade"]["size"][0]]
-            self._state.Q["first_visit"][traces["state"], traces["action"]] = np.arange(len(traces))
 
     def _state_values(self, states: Indices) -> Any:
         return self._policy_values(states)
