@@ -41,7 +41,12 @@ def example_6_6(seed: int = 0, runs: int = 50, episodes: int = 500) -> Figure:
     env = gym.make("GridWorld-v0", layout="cliff")
     agents = {"SARSA": SARSA(**_CHAPTER_6, seed=seed), "Q-learning": QLearning(**_CHAPTER_6, seed=seed)}
     comparison = compare(
-        env, agents, episodes=episodes, seeds=run_seeds(seed, runs), points=episodes // 10, eval_max_steps=20
+        env,
+        agents,
+        episodes=episodes,
+        seeds=run_seeds(seed, runs),
+        points=max(episodes // 10, 1),
+        eval_max_steps=20,
     )
     figure = plots.new_figure(12, 4.6, "Example 6.6: cliff walking, ε = 0.1, α = 0.5")
     axes = figure.subplot_mosaic([["earned", label] for label in agents])
