@@ -3,19 +3,16 @@
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import fused_numba
 import gymnasium as gym
 import numpy as np
-from harness import Row, rate, rates
+from harness import Row, rates
 
-from mc_agents import UCB1, EpsilonGreedy, OffPolicyMC, OnPolicyMC, Thompson
-from mc_agents.experiments import testbed
+from mc_agents import OffPolicyMC, OnPolicyMC
 
 FUSED = "fused Numba loop"
-BANDITS = {UCB1: fused_numba.UCB1, EpsilonGreedy: fused_numba.EPSILON_GREEDY, Thompson: fused_numba.THOMPSON}
 
 
 def blackjack(make: type, episodes: int = 2_000_000) -> Row:
@@ -66,53 +63,9 @@ def stepping(name: str, key: Callable[[Any], Any], steps: int, **options: Any) -
     )
 
 
-def fused_for(arms: int) -> Any:
-    """The baseline compiled for another number of arms, which it holds as a constant."""
-    module = module_from_spec(fused_numba.__spec__)
-    fused_numba.__spec__.loader.exec_module(module)
-    module.ARMS = arms
-    return module.bandit_testbed
-
-
-def bandit(make: type, arms: int, fused: Any) -> Iterator[Row]:
-    runs, steps = (2000, 1000) if arms <= 10 else (16, 5000)
-    rng, env = np.random.default_rng(0), gym.make("KArmedBandit-v0", k=arms)
-    ways = {
-        ("testbed on one core", "1x"): lambda: testbed(make(), runs, steps, k=arms),
-        ("testbed on two cores", "2x"): lambda: testbed(make(), runs, steps, n_jobs=2, k=arms),
-        ("one long learn", "0.6x"): lambda: make().learn(env, runs * steps),
-    }
-    peer, *ours = rates([lambda: fused(rng, BANDITS[make], runs, steps), *ways.values()], runs * steps)
-    for (way, goal), speed in zip(ways, ours, strict=True):
-        yield Row(
-            f"{make.__name__}, {arms:,} arms, {way}", speed, "pulls/s", FUSED, peer, goal * (arms == 10)
-        )
-
-
-def live(pulls: int = 2000) -> Row:
-    rewards, agent, peer = np.random.default_rng(0).random(pulls).tolist(), UCB1(n_arms=10), None
-
-    def ours() -> None:
-        for reward in rewards:
-            agent.update(agent.predict(0)[0], reward)
-
-    if find_spec("mabwiser"):
-        from mabwiser.mab import MAB, LearningPolicy
-
-        other = MAB(list(range(10)), LearningPolicy.UCB1())
-        other.fit(list(range(10)), rewards[:10])
-        peer = rate(lambda: [other.partial_fit([other.predict()], [reward]) for reward in rewards], pulls)
-    return Row("UCB1 live, predict and update", rate(ours, pulls), "pulls/s", "MABWiser", peer, "10x")
-
-
 def measure() -> Iterator[Row]:
     yield from map(blackjack, (OnPolicyMC, OffPolicyMC))
     yield stepping("BlackjackInfinite-v0", lambda observation: tuple(observation.tolist()), 50_000)
     yield stepping("BlackjackInfinite-v0", tuple, 50_000, observation="tuple")
     yield stepping("Blackjack-v1", tuple, 5000)
     yield stepping("Taxi-v4", int, 10_000)
-    for arms in (10, 2, 1000):
-        fused = fused_for(arms)
-        for make in BANDITS:
-            yield from bandit(make, arms, fused)
-    yield live()

@@ -202,7 +202,7 @@ def _words_of(value: Any) -> list[int]:
     return [operator.index(value)]
 
 
-class _PackedType(types.Opaque):  # type: ignore[misc]
+class _PackedType(types.Opaque):
     def __init__(self, contents: Any) -> None:
         super().__init__(f"Packed{_spelt_out(contents)}")
         self.contents = contents

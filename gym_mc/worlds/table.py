@@ -67,7 +67,7 @@ def _reset(sampler: TableSampler, observation: int, rng: Rng) -> int:
     start = np.int64(sampler.chosen_start[np.uint64(observation)])
     if start >= len(sampler.observation):  # it stands for a row of look-alikes
         start = np.int64(
-            _draw(sampler, len(sampler.rows) - 2 - (start - len(sampler.observation)), rng).state
+            _draw(sampler, len(sampler.rows) - 2 - (int(start) - len(sampler.observation)), rng).state
         )
     return int(start)
 

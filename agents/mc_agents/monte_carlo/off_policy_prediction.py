@@ -111,7 +111,7 @@ class OffPolicyMCPrediction(PredictionAgent, LookAlikeAgent):
         ("behavior", "f8"),
         OVERLAP_FIELD,
     )
-    state_fields = (*PredictionAgent.state_fields, *LOOK_ALIKE_FIELDS)  # type: ignore[assignment]
+    state_fields = (*PredictionAgent.state_fields, *LOOK_ALIKE_FIELDS)
 
     def _table_errors(self, table: Literal["Q", "V"], states: Indices) -> Floats:
         errors, task = super()._table_errors(table, states), self._state.memory["task"][0]

@@ -69,6 +69,5 @@ def as_tuple(arrays: Arrays, declared: Mapping[str, Array]) -> Any:
 
 @cache
 def _tuple_class(kinds: tuple[tuple[str, np.dtype[Any], int, bool], ...]) -> Any:
-    kind: Any = namedtuple("Memory", [name for name, *_ in kinds])  # type: ignore[misc]
-    kind.kept = tuple(name for name, *_, cleared in kinds if not cleared)
-    return kind
+    kept = tuple(name for name, *_, cleared in kinds if not cleared)
+    return type("Memory", (namedtuple("Memory", [name for name, *_ in kinds]),), {"kept": kept})
