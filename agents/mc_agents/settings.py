@@ -1,7 +1,7 @@
 """An agent's numeric parameters: their ranges, and their form in compiled code."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from functools import cache
 from numbers import Real
 from typing import Any, cast
@@ -132,6 +132,10 @@ _once_per_class: Callable[[Function], Function] = cast(Any, cache)
 
 @_once_per_class
 def settings_of(agent_class: type) -> dict[str, Setting]:
+    if any(isinstance(each, Field) for kind in agent_class.__mro__ for each in vars(kind).values()):
+        raise TypeError(
+            f"{agent_class.__name__} needs the decorator @dataclass(kw_only=True, eq=False, repr=False)."
+        )
     declared = [each for each in fields(agent_class) if "setting" in each.metadata]
     for each in declared:
         if each.metadata["setting"].start is not None:

@@ -174,6 +174,22 @@ def test_a_mistake_in_a_rule_is_told_briefly_with_its_line(rule, message):
 
 
 @inline
+def returns_no_action(agent, state, action, reward, next_state, terminated):
+    return next_state + 10**7
+
+
+def test_an_action_out_of_range_and_a_missing_decorator_are_errors():
+    class Undecorated(Agent):
+        epsilon: float = setting(0.1)
+        rules = Rules(EPSILON_GREEDY, after_step=returns_no_action)
+
+    with pytest.raises(TypeError, match="needs the decorator @dataclass"):
+        Undecorated()
+    with pytest.raises(ValueError, match="out of range"):
+        agent_class(Undecorated)(seed=0).learn(chain(5), 10)
+
+
+@inline
 def sum_features(agent, state, action, reward, next_state, terminated):
     agent.memory.total[0] += agent.episode.features[0] - reward
     agent.Q[0, action].count += 1

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gym_mc.jit import inline, zero
 from gym_mc.random import uniform
 from gym_mc.worlds.base import ANY_START
-from mc_agents.rules.base import NO_ACTION, STEP, Episode, Learner, Rules, allowed
+from mc_agents.rules.base import NO_ACTION, STEP, Episode, Learner, Rules, allowed, n_actions
 from mc_agents.state import TAPE_LENGTH, AgentState
 
 # `action` is the one to take next, or NO_ACTION between episodes. Only a world can read `world_state`.
@@ -96,6 +96,17 @@ def _no_features(agent: Learner, run: Run, env_index: int) -> None:
     pass
 
 
+@inline
+def _trust(index: int, size: int) -> None:
+    pass
+
+
+@inline
+def _verify(index: int, size: int) -> None:
+    if not -1 <= index < size:
+        raise ValueError("A rule has returned an action or a state that is out of range.")
+
+
 def _step_rule(after_step: Any) -> Callable[..., int]:
     """The rule with all seven parameters. It may leave out `truncated`, and may return nothing."""
     if after_step is None:
@@ -125,13 +136,22 @@ def stepper(rules: Rules, has_features: bool = False) -> Stepper:
     update = _step_rule(rules.after_step)
     after_episode = rules.after_episode or _no_hook
     keeps_steps = rules.after_episode is not None
+    # What a user's rules return goes on to index the world, so it is checked. Ours are spared the cost.
+    choosers = sample, rules.behavior, rules.start, rules.after_step
+    check = (
+        _trust
+        if all(each is None or each.__module__.startswith("mc_agents.") for each in choosers)
+        else _verify
+    )
     keep_features = _keep_features if has_features else _no_features
 
     @inline
     def choose_start(agent: Learner, ordinary_share: float) -> tuple[int, int]:
         if ordinary_share > 0 and uniform(agent.rng) < ordinary_share:
             return _any_start(agent)
-        return start(agent)
+        observation, action = start(agent)
+        check(observation, len(agent.V))
+        return observation, action
 
     @inline
     def open_episode(agent: Learner, run: Run, env_index: int, observation: int) -> None:
@@ -144,8 +164,10 @@ def stepper(rules: Rules, has_features: bool = False) -> Stepper:
     def act(agent: Learner, run: Run, env_index: int, observation: int, action: int) -> int:
         cursor = run.cursors[env_index]
         keep_features(agent, run, env_index)
+        check(action, n_actions(agent))
         if action == NO_ACTION or not allowed(agent, observation, action):
             action, cursor.propensity = behavior(agent, observation)
+            check(action - (action < 0), n_actions(agent))  # here it must choose one
         cursor.observation, cursor.action = observation, action
         return action
 

@@ -211,6 +211,11 @@ def _from_rows(log: Log, policy: PerRow) -> Target:
         name = f"{getattr(given, '__name__', type(given).__name__)}, given each row's features"
     else:
         rows, name = in_log_order(log, given), "probabilities for each row"
+        if rows.ndim == 1 and np.asarray(given).dtype.kind in "iu":
+            raise ValueError(
+                "PerRow takes probabilities, and these integers may be actions. For a policy that chooses "
+                "them, pass ope.PerRow(chosen == logged_actions). Give probabilities as floats."
+            )
         if rows.ndim == 1:
             return Target(log, None, name, numbers(rows, "target_probabilities", Origin()))
         if labels is None and hasattr(given, "columns"):

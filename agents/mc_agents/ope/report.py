@@ -244,7 +244,7 @@ class Report:
                 "Whole episodes are too long to weigh: ignore the ordinary and weighted estimates."
             )
         if self.return_bounds == UNBOUNDED and not self._diagnosis.has_wrong_propensities:
-            sentences.append("For a finite interval, give return bounds, such as 0 and 1 for clicks.")
+            sentences.append("For a finite interval, give return bounds: return_bounds=(0, 1) for clicks.")
         return " ".join(sentences)
 
     def to_dict(self) -> dict[str, Any]:

@@ -289,3 +289,11 @@ def test_coverage_where_the_weights_have_infinite_variance():
     reports = [ope.evaluate(ope.collect(env, "uniform", 3000, seed=seed), [0.8, 0.2]) for seed in range(100)]
     assert sum(holds(report, truth) for report in reports) >= 93
     assert sum(report.trustworthy for report in reports) >= 50
+
+
+def test_chosen_actions_are_not_taken_for_probabilities():
+    actions, best = np.arange(400) % 2, np.arange(400) // 200
+    log = ope.Log(actions, actions == best, np.full(400, 0.5))
+    with pytest.raises(ValueError, match="may be actions"):
+        ope.evaluate(log, ope.PerRow(best))
+    assert ope.evaluate(log, ope.PerRow(best == actions)).value == pytest.approx(1)
