@@ -12,6 +12,7 @@ from mc_agents.rules.actions import EPSILON_GREEDY, action_value, soft_action
 from mc_agents.rules.base import NO_ACTION, Learner, Rules, n_actions
 from mc_agents.rules.control import explore, watch_on_policy
 from mc_agents.rules.estimates import UNSET
+from mc_agents.rules.memory import Array
 from mc_agents.rules.n_step import N_STEP_MEMORY, learn_n_step
 from mc_agents.rules.scouting import is_scouting, scout_action
 from mc_agents.rules.traces import TRACE_MEMORY, current_value, learn_with_traces, pair_cell
@@ -20,6 +21,7 @@ from mc_agents.temporal_difference.look_ahead import LookAheadAgent
 
 # What `_choose_next` would give after the last step.
 _END = NO_ACTION, 0.0, False
+_LAST_VISIT = {"last_visit": Array("states", "actions", dtype=[("value", "f8"), ("step_size", "f8")])}
 
 
 @inline
@@ -50,10 +52,20 @@ def update_with_traces(
             current_value(pair_cell, agent, next_state, each)
     next_action, next_value, scouts = _END if terminated else _choose_next(agent, next_state)
     error = reward + agent.settings.gamma * next_value - current_value(pair_cell, agent, state, action)
-    step_size = step_size_for(agent, agent.Q[state, action], agent.memory.pairs[state, action], error)
+    step_size = _traced_step_size(agent, state, action)
     bounded, is_last = agent.settings.step_size == UNSET, terminated or truncated or scouts
     learn_with_traces(pair_cell, agent, state, action, error, step_size, bounded, is_last)
     return scout_action(agent, next_state) if scouts else next_action
+
+
+@inline
+def _traced_step_size(agent: Learner, state: int, action: int) -> float:
+    """α adapts to all the errors that reached the pair since its last visit, of which δ was only one."""
+    cell, last = agent.Q[state, action], agent.memory.last_visit[state, action]
+    errors = (cell.value - last.value) / last.step_size if last.step_size else 0.0
+    step_size = step_size_for(agent, cell, agent.memory.pairs[state, action], errors)
+    last.value, last.step_size = cell.value, step_size
+    return step_size
 
 
 @inline
@@ -85,7 +97,7 @@ class SARSA(LookAheadAgent, TemporalDifferenceAgent):
 
     def _new_state(self, observation_space: Space[Any], action_space: Space[Any]) -> AgentState:
         # Only what is used, since each episode's memory takes time to clear.
-        further = TRACE_MEMORY if self.trace_decay else N_STEP_MEMORY if self.n > 1 else {}
+        further = TRACE_MEMORY | _LAST_VISIT if self.trace_decay else N_STEP_MEMORY if self.n > 1 else {}
         vars(self)["memory"] = {**type(self).memory, **further}
         return super()._new_state(observation_space, action_space)
 
