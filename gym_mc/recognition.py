@@ -1,7 +1,6 @@
 """Recognise the environments whose model tells all that `step` would do."""
 
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -28,14 +27,13 @@ from gym_mc.envs.blackjack.rules import OBSERVATION_SIZES, RANK_NAMES, RANK_VALU
 from gym_mc.model import Model
 from gym_mc.spaces import extent, indexer_for
 from gym_mc.worlds.base import World
+from gym_mc.wrapping import is_monitor, layers
 
 Env = gym.Env[Any, Any]
 
 _GYMNASIUM = (BlackjackEnv, FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
 _TRANSPARENT = (PassiveEnvChecker, OrderEnforcing, TimeLimit)
 _RECORDERS = (RecordEpisodeStatistics, RecordVideo, RenderCollection)
-# By name, because importing it would load torch.
-_SB3_MONITOR = ("stable_baselines3.common.monitor", "Monitor")
 
 # What a subclass may define without changing how an episode goes.
 _HARMLESS = frozenset({"__init__", "render", "close", "metadata", "_abc_impl"})
@@ -98,23 +96,10 @@ class RecognisedEnv:
         return state, info
 
 
-def layers(env: Any) -> Iterator[Any]:
-    """The wrappers from the outside in, and last the environment itself."""
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
-    yield env
-
-
 def time_limit(env: Env) -> int | None:
     """The smallest `TimeLimit` among any environment's wrappers. `env.spec` misreports nested ones."""
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
     return min(limits, default=None)
-
-
-def is_monitor(wrapper: Any) -> bool:
-    """Whether this is Stable-Baselines3's `Monitor`."""
-    return (type(wrapper).__module__, type(wrapper).__qualname__) == _SB3_MONITOR
 
 
 def recognise(env: Env, *, through_recorders: bool = False, use_action_mask: bool = False) -> RecognisedEnv:

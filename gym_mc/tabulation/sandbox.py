@@ -16,6 +16,7 @@ from gym_mc.envs.base import NoModel, WorldEnv
 from gym_mc.envs.table import TableEnv
 from gym_mc.tabulation.generators import stand_in_for
 from gym_mc.tabulation.snapshots import SINK, Freezer, Thawer
+from gym_mc.wrapping import is_monitor, layers
 
 # An attribute: the number of its layer, and its name.
 Slot = tuple[int, str]
@@ -46,9 +47,7 @@ class Sandbox:
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self.layers: list[Any] = []
         self.time_limit: int | None = None
-        self.all_layers: list[Any] = [env]
-        while isinstance(self.all_layers[-1], gym.Wrapper):
-            self.all_layers.append(self.all_layers[-1].env)
+        self.all_layers = list(layers(env))
         *outer, core = self.all_layers
         for layer in outer:
             kind = type(layer)
@@ -58,7 +57,7 @@ class Sandbox:
             elif not (
                 kind in _BYSTANDERS
                 or (kind is wrappers.RecordEpisodeStatistics and is_unseen)
-                or kind.__module__ == "stable_baselines3.common.monitor"
+                or is_monitor(layer)
             ):
                 self.layers.append(layer)
         self.layers.append(_plain_core(core))

@@ -6,7 +6,8 @@ from typing import Any
 from gymnasium.wrappers import RecordEpisodeStatistics
 from numpy.typing import NDArray
 
-from gym_mc.recognition import RecognisedEnv, is_monitor, time_limit
+from gym_mc.recognition import RecognisedEnv, time_limit
+from gym_mc.wrapping import is_monitor
 
 
 def can_be_fed(recognised: RecognisedEnv) -> bool:
