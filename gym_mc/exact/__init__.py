@@ -25,7 +25,7 @@ def solve(env: Env | str, gamma: float = 1.0, *, use_action_mask: bool = False) 
 
     Raises:
         UnknownEnvironment: If the environment has no known model.
-        NeverEnds: If `gamma` is 1 and the optimal return is not finite.
+        NeverEnds: If `gamma` is 1, there is no time limit, and the optimal return is not finite.
     """
     return _problem(env, gamma, use_action_mask).solve()
 

@@ -1,6 +1,6 @@
 """Solutions of a finite model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,10 @@ from gym_mc.model import Model
 from gym_mc.policies import policy_table
 from gym_mc.spaces import Flags, Floats, Indexer, Indices
 
+# The horizons of the discounts that may stand in for a time limit, as shares of that limit.
+_HORIZONS = (0.1, 0.3, 1, 100)
+_HIGHEST_GAMMA = 0.9999
+
 
 @dataclass(frozen=True)
 class TabularProblem:
@@ -28,6 +32,19 @@ class TabularProblem:
 
     def solve(self) -> "TabularSolution":
         decisions = Decisions(self.model)
+        try:
+            return TabularSolution(self, decisions, *self._best_policy(decisions))
+        except NeverEnds:
+            if self.time_limit is None or self.gamma < 1:
+                raise
+        # Only the time limit keeps returns finite, and a discount can stand in for it.
+        gammas = {min(1 - 1 / (1 + self.time_limit * share), _HIGHEST_GAMMA) for share in _HORIZONS}
+        policies = (replace(self, gamma=each)._best_policy(decisions)[0] for each in sorted(gammas)[::-1])
+        solutions = (TabularSolution(self, decisions, policy) for policy in policies)
+        return max(solutions, key=lambda solution: solution.mean_return)
+
+    def _best_policy(self, decisions: Decisions) -> tuple[Floats, Floats]:
+        """With no time limit, the probability of each action in each view, and the value of each state."""
         views = decisions.views
         actions, values = self.optimum(decisions)
         chosen = np.empty(len(views), dtype=np.int64)
@@ -36,7 +53,7 @@ class TabularProblem:
             chosen, values = best_on_views(decisions.process, views, self.gamma, actions, values)
         greedy = np.zeros((len(views), self.model.n_actions))
         greedy[np.arange(len(views)), chosen] = 1.0
-        return TabularSolution(self, decisions, greedy, values)
+        return greedy, values
 
     def optimum(self, decisions: Decisions) -> tuple[Indices, Floats]:
         """The best action and the value of each state, for a player who can tell all states apart."""
@@ -64,7 +81,7 @@ class TabularSolution(Solution):
     def __init__(
         self, problem: TabularProblem, decisions: Decisions, policy: Floats, optimum: Floats | None = None
     ) -> None:
-        """`optimum` is each state's value, if the policy is the one that `solve` found."""
+        """`optimum` is each state's value, if the policy is the best one with no time limit."""
         super().__init__(problem.spaces, decisions.views, policy, problem.gamma)
         self._problem, self._decisions, self._optimum = problem, decisions, optimum
         if problem.time_limit is not None:

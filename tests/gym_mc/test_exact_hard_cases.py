@@ -230,3 +230,16 @@ def test_solve_agrees_with_trying_every_policy_on_views(seed, gamma, compiled):
         for module in (control, tabular):
             patch.setattr(module, "COMPILED_FROM", 0 if compiled else 100)
         check_against_brute_force(seed, gamma)
+
+
+@pytest.mark.parametrize(("limit", "wanted"), [(5, 10), (50, 50)])
+def test_a_time_limit_makes_a_loop_that_gains_solvable(limit, wanted):
+    best = exact.solve(gym.wrappers.TimeLimit(mdp([go(0, 1.0), end(10.0)]), limit))
+    assert (best.mean_return, best.best_return) == (wanted, limit - 1 + 10)
+
+
+def test_a_time_limit_makes_endless_costs_solvable_but_gives_no_values():
+    best = exact.solve(gym.wrappers.TimeLimit(mdp([go(0, -2.0), go(1, -5.0)], [go(1, -1.0)] * 2), 20))
+    assert best.mean_return == -24
+    with pytest.raises(exact.NeverEnds):
+        best.state_value(0)
