@@ -28,6 +28,7 @@ class TableEnv(WorldEnv):
         observation_space: The space whose elements `model.observation` numbers.
         action_space: A space of `model.n_actions` elements.
         truncates: For each state, whether an episode that ends in it is reported as truncated.
+        drawing: The `grid` and `moves` that plots show it with, as `GridWorldEnv` has them.
     """
 
     def __init__(
@@ -36,9 +37,12 @@ class TableEnv(WorldEnv):
         observation_space: gym.Space[Any],
         action_space: gym.Space[Any],
         truncates: Flags | None = None,
+        drawing: tuple[Any, Any] | None = None,
     ) -> None:
         super().__init__(observation_space, action_space)
         self._model, self.truncates = model, truncates
+        if drawing is not None:
+            self.grid, self.moves = drawing
         self._observations, self._actions = indexer_for(observation_space), indexer_for(action_space)
         if model.observation.max() >= self._observations.size or model.n_actions != self._actions.size:
             raise ValueError(f"The model does not fit {observation_space} and {action_space}.")
@@ -61,6 +65,7 @@ class TableEnv(WorldEnv):
                     "observation_space": observation_space,
                     "action_space": action_space,
                     "truncates": truncates,
+                    "drawing": drawing,
                 },
                 order_enforce=False,
                 disable_env_checker=True,

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_mc.checks import whole_number
+from gym_mc.envs.grids import grid_and_moves
 from gym_mc.envs.table import TableEnv, with_limit
 from gym_mc.files import replacing
 from gym_mc.model import Model
@@ -40,6 +41,7 @@ def save_env(env: gym.Env[Any, Any], path: str | PathLike[str]) -> None:
         "n_actions": table.model.n_actions,
         "time_limit": sandbox.time_limit,
         "spaces": [describe_space(space) for space in (table.observation_space, table.action_space)],
+        "drawing": grid_and_moves(table),
     }
     arrays: dict[str, Any] = {"truncates": table.truncates} | {
         name: getattr(table.model, name) for name in _ARRAYS
@@ -60,7 +62,8 @@ def load_env(path: str | PathLike[str]) -> gym.Env[Any, Any]:
                 raise ValueError(f"its format is {header['format']!r}, and this version reads {_FORMAT}")
             truncates, limit = arrays.pop("truncates", None), header["time_limit"]
             observation_space, action_space = map(build_space, header["spaces"])
-            table = TableEnv(Model(header["n_actions"], **arrays), observation_space, action_space, truncates)
+            model = Model(header["n_actions"], **arrays)
+            table = TableEnv(model, observation_space, action_space, truncates, header["drawing"])
             return with_limit(table, limit and whole_number("Its time limit", limit))
         except (ValueError, TypeError, LookupError, AttributeError, EOFError, BadZipFile, ZlibError) as error:
             raise ValueError(f"{path} is not an environment that save_env wrote: {error}") from None

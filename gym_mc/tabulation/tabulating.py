@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_mc.checks import whole_number
+from gym_mc.envs.grids import grid_and_moves
 from gym_mc.envs.table import TableEnv, with_limit
 from gym_mc.progress import progress
 from gym_mc.spaces import table_indexers
@@ -86,6 +87,7 @@ def tabulate(
         deepcopy(space),
         deepcopy(env.action_space),
         truncates if truncates.any() else None,
+        deepcopy(grid_and_moves(env.unwrapped)),
     )
     return with_limit(table, limit)
 

@@ -12,7 +12,7 @@ import pytest
 from mpl_toolkits.mplot3d import Axes3D
 from support import blackjack, chain, loops, stick_on_20
 
-from gym_mc import FiniteMDPEnv, exact
+from gym_mc import FiniteMDPEnv, exact, load_env, save_env, tabulate
 from mc_agents import UCB1, EpsilonGreedy, MCPrediction, OffPolicyMCPrediction, OnPolicyMC, ope, plots
 from mc_agents.experiments import compare, testbed
 
@@ -331,6 +331,17 @@ def test_a_grid_shows_each_value_in_its_cell_and_arrows_that_point_where_the_act
         assert table[cell] == optimal.state_value(state)
         state, _, ended, *_ = env.step(int(optimal.predict(state)[0]))
         assert divmod(state, table.shape[1]) == tuple(np.add(cell, arrows[cell]))
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "CliffWalking-v1", "GridWorld-v0"])
+def test_a_tabulated_grid_keeps_its_map_even_in_a_file(name, tmp_path):
+    def picture(env):
+        figure = plots.grid_values(env, optimal)
+        return arrows_of(figure), [image.get_array().tolist() for image in figure.axes[0].images]
+
+    optimal = exact.solve(env := gym.make(name), 0.9)
+    save_env(table := tabulate(env), tmp_path / "table")
+    assert picture(env) == picture(table) == picture(gym.make(load_env(tmp_path / "table").spec))
 
 
 def test_a_users_grid_needs_only_its_moves():

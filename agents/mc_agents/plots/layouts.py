@@ -6,10 +6,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
+from gym_mc.envs.grids import grid_and_moves
 from gym_mc.recognition import Env
 from gym_mc.spaces import Floats, Indexer, Indices, table_indexers
 from mc_agents.plots.canvas import kind_of
@@ -18,8 +18,6 @@ from mc_agents.plots.canvas import kind_of
 Grid = str | Sequence[str] | tuple[int, int]
 # For each action, its change in row and column.
 Moves = Sequence[tuple[float, float]]
-
-_UP, _RIGHT, _DOWN, _LEFT = (-1, 0), (0, 1), (1, 0), (0, -1)
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ def layout_of(env: Env, grid: Grid | None, moves: Moves | None) -> Layout:
     if not hasattr(env, "unwrapped"):
         raise TypeError(f"A grid plot takes the environment first, not {kind_of(env)}.")
     observations, actions = table_indexers(env.observation_space, env.action_space)
-    own_grid, own_moves = _known(env.unwrapped)
+    own_grid, own_moves = grid_and_moves(env.unwrapped)
     is_numbered = isinstance(observations.space, Discrete)
     if grid is None and own_grid is None and not is_numbered:
         corners = [numbers_in(observations.element(index))[:2] for index in range(observations.size)]
@@ -78,17 +76,6 @@ def layout_of(env: Env, grid: Grid | None, moves: Moves | None) -> Layout:
     if steps is not None and np.shape(steps) != (actions.size, 2):
         raise ValueError(f"moves needs a change in row and column for each of {actions.size} actions.")
     return Layout(cells, None if steps is None else np.array(steps, float), observations, actions)
-
-
-def _known(core: Any) -> tuple[Any, Any]:
-    if isinstance(core, FrozenLakeEnv):
-        rows = ["".join(row).replace("F", ".") for row in np.asarray(core.desc, str)]
-        return rows, (_LEFT, _DOWN, _RIGHT, _UP)
-    if isinstance(core, CliffWalkingEnv):
-        return ["." * 12] * 3 + ["SCCCCCCCCCCG"], (_UP, _RIGHT, _DOWN, _LEFT)
-    # Attributes of these names in other environments may mean anything.
-    is_ours = any(kind.__module__.startswith("gym_mc.") for kind in type(core).__mro__)
-    return (getattr(core, "grid", None), getattr(core, "moves", None)) if is_ours else (None, None)
 
 
 def _cells(grid: Any) -> NDArray[np.str_]:
