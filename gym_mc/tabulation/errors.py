@@ -25,5 +25,7 @@ def calling_line() -> str:
     """The place in the environment's code that is running now."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+        if frame.f_globals["__name__"] == "gym_mc.tabulation.replay":  # that code has already returned
+            return "the result of step or reset"
         frame = frame.f_back
     return f"{frame.f_code.co_qualname} ({Path(frame.f_code.co_filename).name}, line {frame.f_lineno})"

@@ -63,6 +63,8 @@ class Field:
         may_be_summarised: False once it is known to matter in full.
         counts_steps: Whether it has always begun an episode the same, and changed by 1 at each step.
         cap: While it is ignored, the counts from here on differ only modulo `period`.
+        is_history: Whether it grows at every step, or with no draw, so that a player may choose its items.
+        tail: While it is summarised, how many of its last items are kept because they have been read.
     """
 
     def __init__(self, name: str, clock: Clock, listed: frozenset[str] | None) -> None:
@@ -72,7 +74,7 @@ class Field:
         self.may_be_summarised = not self.is_named
         self.children: dict[str, Field] = {}
         self.cap: int | None = None
-        self.period = 1
+        self.period, self.tail, self.is_history = 1, 0, False
         # Counts are multiplied by the sign, so that they rise. It is 0 until the first change.
         self._sign = 0
         self._is_monotone = self.counts_steps = True

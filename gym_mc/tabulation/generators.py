@@ -74,7 +74,8 @@ class _Scripted:
 
     def shuffle(self, items: Any, axis: int = 0) -> None:
         if isinstance(items, np.ndarray):
-            items[...] = items.take(self._order(items.shape[axis], items.shape[axis]), axis)
+            n = items.shape[axis]
+            items[...] = items.take(self._order(n, n, items.tolist()), axis)
         else:
             for place, item in enumerate(
                 [items[index] for index in self._order(len(items), len(items), items)]

@@ -21,6 +21,7 @@ _EPISODE_STEPS = 150
 _TRIES_TO_GO_ON = 6
 _MEETING_STEPS = 60
 _LONGEST_COLLECTION = 1_000
+_SHORT_TAIL = 4
 # A field that grows at every step, and for this many in one episode, is taken to count or record steps.
 _STEADY_GROWTH = 12
 
@@ -89,6 +90,7 @@ class Growth:
                     (self._grows if change > 0 else self._shrinks).add(field)
                 if streaks[field] >= min(_STEADY_GROWTH, max((replayer.clock.limit or inf) - 1, 4)):
                     steady.add(field)
+                field.is_history |= field in steady or (change > 0 and not step.draws)
         self.counts_steps = any(grew_every_step.values())
         self._reviewed: set[str] = set()
         self._summarise([step.outcome[0] for step in self.steps], set(filter(grew_every_step.get, steady)))
@@ -144,6 +146,13 @@ class Growth:
 
     def _refuse_if_vast(self, found: list[int], max_states: int) -> None:
         """Refuse if a hidden number has ever more values, or if random episodes never meet."""
+        for field in self._replayer.knowledge.fields():
+            if field.mode is SUMMARISED and field.tail > _SHORT_TAIL:
+                raise CannotTabulate(
+                    f"The last {field.tail} items of the attribute {field.name} are read, which makes over "
+                    f"{len(found):,} states. {ADVICE} If it does, keep only what matters of it, such as "
+                    "a count, or raise max_states."
+                )
         excess = f"There seem to be more than max_states={max_states:,} states."
         for _, values in self._multipliers(found)[:1]:
             most = max(max_states // 200, 5_000) if self._replayer.clock.limit is None else inf

@@ -17,6 +17,7 @@ from gymnasium.utils import seeding
 from gym_mc.tabulation.errors import CannotTabulate
 from gym_mc.tabulation.fields import Counter, Unread
 from gym_mc.tabulation.generators import GENERATORS, stand_in_for
+from gym_mc.tabulation.histories import Hidden
 from gym_mc.tabulation.snapshots import ATOMS, Freezer, Thawer, is_record
 from gym_mc.tabulation.uniform import Uniform
 
@@ -280,7 +281,7 @@ class _Float(metaclass=_Impostor):
 
     @staticmethod
     def make(value: Any = 0.0) -> Any:
-        return value if type(value) in (Uniform, Counter, Unread) else float(value)
+        return value if type(value) in (Uniform, Counter, Unread, Hidden) else float(value)
 
 
 class _Int(metaclass=_Impostor):
@@ -288,4 +289,4 @@ class _Int(metaclass=_Impostor):
 
     @staticmethod
     def make(value: Any = 0, *base: int) -> Any:
-        return value if type(value) in (Counter, Unread) else int(value, *base)
+        return value if type(value) in (Counter, Unread, Hidden) else int(value, *base)

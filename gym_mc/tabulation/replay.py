@@ -13,7 +13,7 @@ from gym_mc.tabulation.chance import Script
 from gym_mc.tabulation.errors import CannotTabulate, StepFailed
 from gym_mc.tabulation.fields import EXACT, UNREAD, Clock, Deadline, Field
 from gym_mc.tabulation.generators import scripted_generators
-from gym_mc.tabulation.observations import Observations
+from gym_mc.tabulation.observations import Observations, label
 from gym_mc.tabulation.sandbox import Sandbox, Slot, is_guarded
 from gym_mc.tabulation.snapshots import (
     ATOMS,
@@ -178,6 +178,16 @@ class Replayer:
             return number, reward
 
         return run
+
+    def try_step(self, snapshot: Snapshot, action: int) -> Any:
+        """Play an action from a snapshot and read its results, but name no state."""
+
+        def call() -> Any:
+            observation, reward, terminated, truncated, _ = self.env.step(deepcopy(self.actions[action]))
+            return label(observation), float(reward), bool(terminated or truncated)
+
+        self.clock.in_step = True
+        return self._player(snapshot)(call, action)[0]
 
     def state_with(self, state: State, snapshot: Snapshot) -> int:
         """The number of a state with another snapshot."""

@@ -79,9 +79,9 @@ class Search:
                     runs = max(_TEST_RUNS, self._calls // 8)
                     summaries.test_members(runs)
                     episode = summaries.test_growth(first_states, 4 * runs)
-                    summaries.test_late(
-                        [state for state in order if not replayer.states[state].end], episode, runs
-                    )
+                    leaders = [state for state in order if not replayer.states[state].end]
+                    summaries.test_late(leaders, episode, runs)
+                    summaries.test_histories(leaders, episode, runs // 4)
                 return self._assemble(order, starts)
             except Refined:
                 pass

@@ -8,7 +8,7 @@ import collections
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, product
 from math import inf
 from numbers import Real
 from random import Random
@@ -17,6 +17,7 @@ from typing import Any
 from gym_mc.tabulation.chance import odds
 from gym_mc.tabulation.errors import CannotTabulate, StepFailed
 from gym_mc.tabulation.fields import EXACT, Field
+from gym_mc.tabulation.histories import tail_read
 from gym_mc.tabulation.replay import GOES_ON, TRUNCATED, Replayer, State
 from gym_mc.tabulation.snapshots import Thawer, is_composite, items_of
 
@@ -26,6 +27,7 @@ SHORT_EPISODE, LONG_EPISODE = 100, 1_024
 _MAX_SPECIAL_VALUES = 2
 _TRIALS_OF_A_PAIR = 100
 _TRIES = 3
+_LEADERS_WITH_LONG_HISTORIES = 200
 
 
 class Refined(Exception):
@@ -59,8 +61,9 @@ def _unordered(frozen: Any) -> Any:
     return frozenset(collections.Counter(items_of(frozen) or ()).items())
 
 
+_LAST_ITEMS: dict[Any, int] = {partial(_last, count): count for count in range(1, 13)}
 _OF_COLLECTIONS: list[Summary] = [
-    *(partial(_last, count) for count in range(1, 5)),
+    *_LAST_ITEMS,
     *(partial(_size_up_to, count) for count in (*range(1, 13), 16, 24, 32, 64)),
     size_of,
     _unordered,
@@ -99,7 +102,11 @@ class Summaries:
         if state.end:
             return state
         frozen, summarised = state.snapshot
-        return frozen, *state[1:], *(self._summary.get(field, _nothing)(value) for field, value in summarised)
+        kept = (
+            (self._summary.get(field, _nothing)(value), field.tail and _last(field.tail, value))
+            for field, value in summarised
+        )
+        return frozen, *state[1:], *kept
 
     def test_growth(self, starts: list[int], runs: int, longest: int = LONG_EPISODE) -> list[int]:
         """Seek the largest values that play can reach, testing on the way.
@@ -183,6 +190,27 @@ class Summaries:
                     # With many leaders one path for each action must do.
                     for action, path in paths[leader] if affordable else dict(paths[leader]).items():
                         self._compare(state, action, steps, path)
+
+    def test_histories(self, leaders: list[int], episode: list[int], runs: int) -> None:
+        """Keep the items of a history that steps read, in a long episode or elsewhere with its values."""
+        states, actions = self._replayer.states, range(len(self._replayer.actions))
+        some = self._rng.sample(leaders, min(len(leaders), runs // len(actions)))
+        snapshots = [states[state].snapshot for state in (*episode[::-1], *some)]
+        longest = dict(snapshots[0][1])
+        snapshots += [
+            (frozen, tuple((field, longest.get(field, value)) for field, value in summarised))
+            for frozen, summarised in snapshots[len(episode) :][:_LEADERS_WITH_LONG_HISTORIES]
+        ]
+        for field in longest:
+            summary = self._summary.get(field)
+            # These read every item too, and tests have found out what for.
+            is_explained = summary is _unordered or (type(longest[field]) is str and summary in _LAST_ITEMS)
+            if field.is_history and field.is_named is None and not is_explained:
+                tail = field.tail = max(field.tail, _LAST_ITEMS.get(summary, 0))
+                for snapshot, action in product(snapshots, actions):
+                    field.tail = tail_read(self._replayer, snapshot, action, field, self._rng)
+                if field.tail > tail:
+                    raise Refined
 
     def _paths(self, state: int, action: int) -> list[tuple[int, ...]]:
         """Some of the ways that an action's draws can fall: all of them, if there are very few."""

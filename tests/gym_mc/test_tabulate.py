@@ -145,7 +145,7 @@ def test_each_kind_of_draw_has_its_exact_distribution(name):
     [
         (lambda e: e.np_random.normal(), r"normal\(\) in .*test_tabulate.py, line \d+"),
         (lambda e: random.gauss(0, 1), r"gauss\(\)"),
-        (lambda e: e.np_random.random(), "uniform number .* continuous"),
+        (lambda e: e.np_random.random(), "uniform number in the result of step .* continuous"),
         (lambda e: np.log(e.np_random.random()) < -1, "continuous"),
         (lambda e: e.np_random.integers(2**32), "4,294,967,296 integers"),
         (lambda e: shuffled(random.shuffle, list(range(52))), "shuffling 52 items"),
@@ -698,3 +698,45 @@ def test_native_vectors_keep_the_time_limit():
     vector.reset(seed=0)
     assert type(vector).__name__ == "TableVectorEnv"
     assert [vector.step(np.ones(50, int))[3].sum() for _ in range(2)] == [0, 50]
+
+
+class Keypad(gym.Env):
+    """Keeps every key pressed, and pays 1 if `opens` likes them."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(2)
+
+    def __init__(self, opens, kind=list):
+        self.opens, self.kind = opens, kind
+
+    def reset(self, *, seed=None, options=None):
+        self.keys = self.kind()
+        return 0, {}
+
+    def step(self, action):
+        self.keys += self.kind(str(action) if self.kind is str else [int(action)])
+        info = {"mean": float(np.mean(self.keys)), "all": list(self.keys)} if self.kind is list else {}
+        return 0, int(self.opens(self.keys)), False, len(self.keys) >= 24, info
+
+
+@pytest.mark.parametrize(
+    ("opens", "kind"),
+    [
+        (lambda keys: keys[-22:] == [1] * 22, list),
+        (lambda keys: keys == (0, 1) * 12, tuple),
+        (lambda keys: sum(keys) == 24, deque),
+        (lambda keys: keys.endswith("011" * 7), str),
+    ],
+)
+def test_a_code_that_random_play_never_finds_is_not_left_out(opens, kind):
+    with pytest.raises(CannotTabulate, match=r"last 2\d items of the attribute keys"):
+        tabulate(Keypad(opens, kind), max_states=20_000)
+
+
+def test_a_streak_is_kept_and_an_average_in_info_is_not():
+    table = tabulate(Keypad(lambda keys: keys[-6:] == [1] * 6))
+    assert exact.evaluate(table, [0.5, 0.5]).mean_return == pytest.approx(19 / 2**6)
+
+
+def test_equal_cards_in_an_array_are_not_told_apart():
+    table = tabulate(Draws(lambda e: e.rng.permutation([1] + [0] * 19)[0]))
+    assert exact.solve(table).mean_return == pytest.approx(1 / 20)
