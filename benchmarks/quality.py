@@ -11,13 +11,30 @@ from tasks import FURTHER, STANDARD
 
 from gym_mc import exact
 from gym_mc.recognition import time_limit
-from mc_agents import MCUCB, SARSA, Agent, MCExploringStarts, OffPolicyMC, OnPolicyMC, QLearning
+from mc_agents import (
+    MCUCB,
+    SARSA,
+    Agent,
+    DoubleQLearning,
+    DynaQ,
+    ExpectedSARSA,
+    MCExploringStarts,
+    OffPolicyMC,
+    OnPolicyMC,
+    QLearning,
+)
 
 Maker = Callable[..., Agent]
 
 AGENTS: dict[str, Maker] = {
     "adaptive starts": partial(MCExploringStarts, starts="adaptive"),
     **{each.__name__: each for each in (MCExploringStarts, MCUCB, OnPolicyMC, OffPolicyMC, QLearning, SARSA)},
+}
+LOOP_AGENTS: dict[str, Maker] = {
+    **AGENTS,
+    **{each.__name__: each for each in (ExpectedSARSA, DoubleQLearning, DynaQ)},
+    "SARSA, n=4": partial(SARSA, n=4),
+    "SARSA, trace_decay=0.9": partial(SARSA, trace_decay=0.9),
 }
 ALLOWED = {"MCUCB": "10%", "OnPolicyMC": "5%, or 20%", "SARSA": "5%, or 20%"}
 
@@ -46,10 +63,11 @@ def with_loops(task: str, env: gym.Env[Any, Any], seeds: int) -> Iterator[Row]:
     best = best_return(env)
     # A policy that never ends needs a time limit to have a score.
     judged = env if time_limit(env) else gym.wrappers.TimeLimit(env, 10_000)
-    for name, make in AGENTS.items():
-        returns = [exact.evaluate(judged, make(seed=n).learn(env, 10**7)).mean_return for n in range(seeds)]
+    for name, make in LOOP_AGENTS.items():
+        runs = 1 if make is DynaQ else seeds  # its steps take 20 times as long
+        returns = [exact.evaluate(judged, make(seed=n).learn(env, 10**7)).mean_return for n in range(runs)]
         gaps = 100 * (best - np.array(returns)) / abs(best)
-        unit = f"% below {best:.4g} (worst of {seeds} seeds {gaps.max():.1f})"
+        unit = f"% below {best:.4g} (worst of {runs} seeds {gaps.max():.1f})"
         yield Row(f"{name}, {task}, 10M steps", gaps.mean(), unit, goal=ALLOWED.get(name, "5%"))
 
 

@@ -28,8 +28,8 @@ TIMED = {
     **{name: STANDARD[name] for name in ("8x8 lake", "Taxi", "racetrack")},
     "20,000 states": partial(random_graph, 20_000, 0, ending=0.02),
 }
-# Each is 19% more than the last.
-COUNTS = np.round(2000 * 2 ** (np.arange(45) / 4)).astype(int).tolist()
+# Each is 9% more than the last.
+COUNTS = np.round(2000 * 2 ** (np.arange(89) / 8)).astype(int).tolist()
 
 
 def speed(steps: int = 200_000) -> Iterator[Row]:

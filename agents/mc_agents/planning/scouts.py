@@ -50,7 +50,9 @@ def plan_wear(agent: Learner, state: int, action: int) -> None:
 @inline
 def plan_nearby(plan: Plan, agent: Learner, state: int, action: int, next_state: int, ended: bool) -> None:
     """Update the pair just tried and those to choose from next, or a scout would act on stale costs."""
-    agent.memory.task[0].scouting_owed += agent.Q[state, action].count == 1  # a discovery earns another step
+    task = agent.memory.task[0]
+    # Scouts that plan need only half their usual share of steps, and one more for each new pair.
+    task.scouting_owed += (agent.Q[state, action].count == 1) - task.scouting_share / 2
     plan(agent, state, action)
     for next_action in range(0 if ended else n_actions(agent)):
         if agent.Q[next_state, next_action].count > 0:
