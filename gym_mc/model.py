@@ -16,6 +16,8 @@ SUM_TOLERANCE = 2e-6
 
 # Sums this close to 1 are as close as dividing by them would bring them.
 _ROUNDING = 1e-15
+# The outcomes to follow in all, to see how often states are visited.
+_VISITING_WORK = 20_000_000
 
 OUTCOME_FORMAT = "Each outcome in P must be (probability, next_state, reward, terminated)"
 
@@ -37,8 +39,7 @@ class Model:
 
     The outcomes of action `a` in state `s` are the entries from `offsets[s * n_actions + a]` up to the next
     offset in the four outcome arrays. Every pair has at least one, and each has a probability above zero.
-    Where several states look alike, a chosen start draws among them as `initial` does. If none of them can
-    come first, it means the lowest-numbered.
+    Where several states look alike, a chosen start draws among them by `start_weights`.
 
     Compiled code indexes with these values, so the constructor checks them and keeps read-only copies. An
     array that is already read-only, and is no view of another, is kept as it is.
@@ -84,6 +85,26 @@ class Model:
         edges = self.offsets[:: self.n_actions], self.next_state, is_cut
         reached = breadth_first(np.flatnonzero(self.initial), *edges)
         return read_only(np.flatnonzero(np.bincount(reached)))
+
+    @cached_property
+    def start_weights(self) -> NDArray[np.float64]:
+        """For each state, its weight among those that look like it, when a start is chosen by observation.
+
+        If any of them can come first, it is `initial`. Otherwise it is how often random play is in each.
+        """
+        states = self.decision_states
+        seen = self.observation[states]
+        later = states[np.bincount(seen, self.initial[states])[seen] == 0]
+        weights, now = self.initial.copy(), self.initial
+        weights[later] = 1e-300  # for those too far away to be reached below
+        if np.bincount(self.observation[later]).max(initial=0) > 1:
+            legal = np.ones((self.n_states, self.n_actions), bool) if self.legal is None else self.legal
+            flow = (legal / legal.sum(axis=1, keepdims=True)).ravel()[self.pair] * self.probability
+            flow[self.terminated], source = 0.0, self.pair // self.n_actions
+            for _ in range(min(max(_VISITING_WORK // len(flow), 10), 200)):
+                now = np.bincount(self.next_state, now[source] * flow, self.n_states).astype(np.float64)
+                weights[later] += now[later]
+        return read_only(weights)
 
     @classmethod
     def from_table(cls, P: Any, initial_state_distrib: ArrayLike) -> Self:

@@ -100,10 +100,10 @@ class TableEnv(WorldEnv):
             starts, bounds = self._starts
             state = int(starts[bisect_right(bounds, self.np_random.random())])
         elif self._has_look_alikes:
-            model, starts = self._model, self._starts[0]
-            alike = starts[model.observation[starts] == model.observation[state]]
+            seen, weights = self._model.observation, self._model.start_weights
+            alike = np.flatnonzero((seen == seen[state]) & (weights > 0))
             if len(alike):
-                state = int(self.np_random.choice(alike, p=model.initial[alike] / model.initial[alike].sum()))
+                state = int(self.np_random.choice(alike, p=weights[alike] / weights[alike].sum()))
         self._playing = True
         return self._enter(state)
 

@@ -33,7 +33,7 @@ class TableSampler(NamedTuple):
     """A model as alias tables (Walker 1977), which sample any distribution with one draw.
 
     Each state-action pair has a row of equally likely slots, and the last row holds the first states.
-    The rows before it, counting back, each hold the first states that share one observation.
+    The rows before it, counting back, each hold the starts that share one observation.
     A slot yields its own outcome or, past its threshold, the outcome that is its alias.
     """
 
@@ -126,12 +126,13 @@ def _is_decision(states: Indices, seen: Indices, state: int, observation: int, s
 
 
 def _build_table_sampler(model: Model) -> TableSampler:
-    first_states = np.flatnonzero(model.initial)
-    n_alike = np.bincount(model.observation[first_states])
+    starts, firsts = np.flatnonzero(model.start_weights), np.flatnonzero(model.initial)
+    n_alike = np.bincount(model.observation[starts])
     shared = np.flatnonzero(n_alike > 1)
-    alike = first_states[n_alike[model.observation[first_states]] > 1]
-    first_states = np.concatenate([alike[np.argsort(-model.observation[alike], kind="stable")], first_states])
-    probability = np.concatenate([model.probability, model.initial[first_states]])
+    alike = starts[n_alike[model.observation[starts]] > 1]
+    alike = alike[np.argsort(-model.observation[alike], kind="stable")]
+    first_states = np.concatenate([alike, firsts])
+    probability = np.concatenate([model.probability, model.start_weights[alike], model.initial[firsts]])
     alike_ends = len(model.probability) + np.cumsum(n_alike[shared[::-1]])
     offsets = np.concatenate([model.offsets, alike_ends, [len(probability)]])
     rows = np.empty(len(offsets) - 1, _ROW)
@@ -148,11 +149,8 @@ def _build_table_sampler(model: Model) -> TableSampler:
     _level_slots(offsets, mass, alias)
     slots["threshold"], slots["alias"] = np.clip(mass, 0, 1 - 2.0**-53) * 2.0**64, alias
 
-    starts = model.decision_states
-    seen, first = np.unique(model.observation[starts], return_index=True)
     chosen_start = np.zeros(model.observation.max() + 1, np.uint32)
-    chosen_start[seen] = starts[first]
-    chosen_start[model.observation[first_states]] = first_states
+    chosen_start[model.observation[starts]] = starts
     chosen_start[shared] = model.n_states + np.arange(len(shared))
     observation = model.observation.astype(np.uint32)
     legal = np.ones((0, 0), bool) if model.legal is None else model.legal.copy()

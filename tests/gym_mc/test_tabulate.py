@@ -740,3 +740,16 @@ def test_a_streak_is_kept_and_an_average_in_info_is_not():
 def test_equal_cards_in_an_array_are_not_told_apart():
     table = tabulate(Draws(lambda e: e.rng.permutation([1] + [0] * 19)[0]))
     assert exact.solve(table).mean_return == pytest.approx(1 / 20)
+
+
+def test_a_chosen_start_draws_what_is_hidden_as_often_as_play_meets_it():
+    def reveal(env):
+        return {"reward": int(env.t == 3 and env.coin), "terminated": env.t == 3, "x": min(env.t, 1)}
+
+    # Observation 1 comes at steps 1 and 2 alike, and only the second can be followed by the reward.
+    table = tabulate(Corridor(lambda e: setattr(e, "coin", e.np_random.random() < 0.8), reveal))
+    vector = gym.make_vec(table.spec, 2_000)
+    vector.reset(seed=0, options={"state": 1})
+    stepped = [(table.reset(seed=seed, options={"state": 1}), table.step(0))[1][1] for seed in range(2_000)]
+    for rewards in (stepped, vector.step(np.zeros(2_000, int))[1]):
+        assert np.mean(rewards) == pytest.approx(0.4, abs=4 * math.sqrt(0.24 / 2_000))
