@@ -68,8 +68,9 @@ def value_surface(source: Agent | Solution, usable_ace: bool = False, ax: Axes |
             space.scatter(_CARDS[known], _TOTALS[known], values[known], c=values[known], s=8, **style)
     # The margins keep apart the labels of ticks that would meet at a corner.
     space.set(xlim=(0.5, 10.7), ylim=(11.3, 21.7), zlim=(low - 0.15, high))
-    space.set(yticks=[12, 15, 18, 21], zticks=[-1, 0, 1])
-    space.set_xticks([1, 4, 7, 10], _CARD_NAMES[::3])
+    space.set(xticks=[1, 4, 7, 10], yticks=[12, 15, 18, 21], zticks=[-1, 0, 1])
+    # Given as labels, the names would be measured before they are projected, and leave the layout no room.
+    space.xaxis.set_major_formatter(lambda card, _: _CARD_NAMES[int(card) - 1])
     space.set_xlabel("Dealer shows", labelpad=-2)
     space.set_ylabel("Player's total", labelpad=-2)
     space.set_zlabel("Value", labelpad=-6)
