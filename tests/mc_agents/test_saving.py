@@ -227,6 +227,12 @@ def test_foreign_files_are_refused(content):
         Agent.load(io.BytesIO(content))
 
 
+def test_our_class_does_not_open_the_file_of_a_users_class_of_its_name():
+    file = tampered(QLearning(env=loops()), lambda header, _: header.update(module="their_agents"))
+    with pytest.raises(ValueError, match="define or import it first"):
+        Agent.load(file)
+
+
 def test_another_agents_file_is_refused():
     with pytest.raises(ValueError, match="holds a UCB1"):
         QLearning.load(io.BytesIO(as_bytes(UCB1(n_arms=2))))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
+from mc_agents.saving.format_1 import STAND_IN
 from mc_agents.saving.snapshot import Snapshot
 
 Wanted = TypeVar("Wanted")
@@ -11,7 +12,7 @@ Wanted = TypeVar("Wanted")
 
 def class_for(snapshot: Snapshot, wanted: type[Wanted]) -> type[Wanted]:
     """`wanted` or a subclass. Of several with the name, the latest from the same module comes first."""
-    if wanted.__name__ == snapshot.agent:
+    if wanted in _named(snapshot, wanted):
         return wanted
     if not any(_is_from_same_place(snapshot, each) for each in _named(snapshot, wanted)):
         for plugin in entry_points(group="gym_mc.agents"):  # its agents may not have been imported yet
@@ -23,7 +24,8 @@ def class_for(snapshot: Snapshot, wanted: type[Wanted]) -> type[Wanted]:
         )
         return best
     raise ValueError(
-        f"{snapshot.source} holds a {snapshot.agent}, which is not a known kind of {wanted.__name__}."
+        f"{snapshot.source} holds a {snapshot.agent}, which is not a known kind of {wanted.__name__}. "
+        "If that class is your own, define or import it first."
     )
 
 
@@ -39,7 +41,13 @@ def _is_from_same_place(snapshot: Snapshot, kind: type) -> bool:
 
 
 def _named(snapshot: Snapshot, kind: type) -> list[Any]:
-    return [each for each in _family(kind) if each.__name__ == snapshot.agent]
+    """Our class would misread the file of a user's class that happens to share its name."""
+    may_be_ours = str(snapshot.module).startswith("mc_agents") or f"extras.{STAND_IN}" in snapshot.arrays
+    return [
+        each
+        for each in _family(kind)
+        if each.__name__ == snapshot.agent and (may_be_ours or not _is_ours(each))
+    ]
 
 
 def _family(kind: Any) -> Iterator[type]:
