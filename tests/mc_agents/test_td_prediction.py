@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import assert_within_errors, leaning_to_stick, loops, snapshot, stepped
 
-from gym_mc import exact
+from gym_mc import FiniteMDPEnv, exact
 from mc_agents import TDPrediction
 
 
@@ -90,6 +90,17 @@ def test_defaults_find_the_values_without_the_time_limit(options):
         errors = estimates.std(axis=0, ddof=1) / 4
         assert errors.max() < 0.03
         assert_within_errors(estimates.mean(axis=0), getattr(truth, method)([0, 1, 2]), errors)
+
+
+@LOOKING_AHEAD
+def test_defaults_do_not_lag_where_episodes_are_long_and_noisy(options):
+    ring = FiniteMDPEnv(
+        [[[(0.99, (s + 1) % 6, -1, False), (0.01, 0, -1, True)]] for s in range(6)], [1 / 6] * 6
+    )
+    values = [
+        TDPrediction("uniform", seed=seed, **options).learn(ring, 5e5).state_value(0) for seed in range(8)
+    ]
+    assert_within_errors(np.mean(values), -100, np.std(values, ddof=1) / np.sqrt(8))
 
 
 @LOOKING_AHEAD

@@ -1,5 +1,6 @@
 """TD(0), n-step TD and TD(λ): Sutton & Barto, sections 6.1, 7.1 and 12.2."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
@@ -53,7 +54,12 @@ def _learn_action_value(agent: Learner, state: int, action: int, G: float) -> No
 @inline
 def _step_size(agent: Learner, cell: Cell, error: float) -> float:
     step_size = given_step_size(agent, cell)
-    return adaptive_step_size(cell, error, cell.count + 1) if step_size == UNSET else step_size
+    if step_size != UNSET:
+        return step_size
+    # The values reported average V's noise away, but not its lag. One step carries least, so it lags most.
+    least = 2.0 if agent.settings.n == 1 and agent.settings.trace_decay == 0 else 1.0
+    least = min(least / math.sqrt(cell.count + 1), 1.0)
+    return max(adaptive_step_size(cell, error, cell.count + 1), least)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
