@@ -362,3 +362,9 @@ def test_ppo_trains_with_masks_and_without():
         assert np.any(model.learn(64).policy.parameters_to_vector() != before)
     taken = model.rollout_buffer.actions.astype(int)
     assert np.take_along_axis(model.rollout_buffer.action_masks, taken, axis=1).all()
+
+
+@pytest.mark.parametrize("max_hands", [1, 2, 3, 4])
+def test_a_split_has_the_same_number_under_any_limit_of_hands(max_hands):
+    fewer, more = (BlackjackCasinoEnv(max_hands=n).splits for n in (max_hands, max_hands + 1))
+    assert fewer == more[: len(fewer)]

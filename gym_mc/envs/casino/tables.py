@@ -80,7 +80,9 @@ def tables_for(rules: HouseRules, has_shoe: bool = False, shows_count: bool = Fa
     split_of = [_split(rules, position, has_shoe) for position in positions]
     # A shoe with no count keeps the infinite deck's space, so that an agent can move from one to the other.
     listed = (_split(rules, positions[index], shows_count) for index in deciding)
-    splits = [None, *sorted({Split(0, 0, 0), *filter(None, listed)})]
+    brief = [Split(0, 0, 0), Split(0, 0, 1)]
+    # Those that take more hands come later, so that a number means the same under any `max_hands`.
+    splits = [None, *brief, *sorted(set(filter(None, listed)).difference(brief), key=_by_hands)]
     sizes = (BUST + 1, N_DEALER_CARDS, 2, PAIR + 1, len(splits), *[2 * MAX_COUNT + 1] * shows_count)
     strides = np.cumprod([1, *sizes[:0:-1]])[::-1]
     numbers = {split: number for number, split in enumerate(splits)}
@@ -151,6 +153,10 @@ def _successors(rules: HouseRules, position: Position) -> list[Position]:
     if position.phase == DECIDING:
         return [rules.after_action(position, action) for action in ACTIONS]
     return [position.next_hand()] if position.phase == FINISHED else []
+
+
+def _by_hands(split: Split) -> tuple[int, Split]:
+    return max(split.waiting, 1) + split.splits_left, split
 
 
 def _split(rules: HouseRules, position: Position, in_brief: bool) -> Split | None:
