@@ -165,6 +165,13 @@ class TableEnv(WorldEnv):
         return np.concatenate([[0.0], np.cumsum(self._model.probability)])
 
 
+def name_of(env: gym.Env[Any, Any]) -> str:
+    """Its id, or else the name of its class. A table goes by the name of what was tabulated."""
+    if isinstance(env.unwrapped, TableEnv) and "name" in env.metadata:
+        return str(env.metadata["name"])
+    return env.spec.id if env.spec else type(env.unwrapped).__name__
+
+
 def with_limit(env: TableEnv, time_limit: int | None) -> gym.Env[Any, Any]:
     """The environment within a `TimeLimit`, if there is one."""
     return env if time_limit is None else gym.wrappers.TimeLimit(env, time_limit)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gym_mc.checks import whole_number
 from gym_mc.envs.grids import grid_and_moves
-from gym_mc.envs.table import TableEnv, with_limit
+from gym_mc.envs.table import TableEnv, name_of, with_limit
 from gym_mc.progress import progress
 from gym_mc.spaces import table_indexers
 from gym_mc.tabulation import reduction
@@ -89,6 +89,7 @@ def tabulate(
         truncates if truncates.any() else None,
         deepcopy(grid_and_moves(env.unwrapped)),
     )
+    table.metadata = table.metadata | {"name": name_of(env)}
     return with_limit(table, limit)
 
 

@@ -538,3 +538,7 @@ def test_a_contextual_bandit_is_scored_on_its_mean_rewards():
     result = compare(table, ["LinUCB"], 300, 1, points=1)
     assert (result.scores["LinUCB"][0, 0], result.optimum) == (1, 1)
     assert result.regret["LinUCB"][0, 0] == pytest.approx(300 * (1 - result.earned["LinUCB"][0, 0]))
+
+
+def test_a_tabulated_environment_keeps_its_name():
+    assert compare(tabulate("FrozenLake-v1"), [QLearning()], 10, 1).env_id == "FrozenLake-v1"

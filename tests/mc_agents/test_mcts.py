@@ -100,6 +100,7 @@ def test_what_has_no_meaning_is_refused(attempt, message):
 def test_the_command_compares_it_and_saves_it(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["train", "FrozenLake-v1", "MCTS", "simulations=200"]) == 0
+    assert "needs no training" in capsys.readouterr().out
     assert main(["evaluate", "FrozenLake-v1", "agent.zip"]) == 0
     assert main(["compare", "FrozenLake-v1", "MCTS", "--seeds", "2", "--timesteps", "100"]) == 0
     assert "MCTS" in capsys.readouterr().out

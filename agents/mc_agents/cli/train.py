@@ -79,9 +79,12 @@ def train(
         about = {"env": env_id, "agent": name, "file": str(out), "compiled": agent.compiled, **counts}
         show_json(score_fields(score, scorer, optimum) | about)
         return
-    show(
+    learnt = (
         f"{name} learnt from {agent.num_timesteps:,} steps in {agent.num_episodes:,} episodes, "
-        f"in {seconds:.2f} s ({'compiled' if agent.compiled else 'stepping'}).",
+        f"in {seconds:.2f} s ({'compiled' if agent.compiled else 'stepping'})."
+    )
+    show(
+        learnt if agent.num_timesteps else f"{name} needs no training: it searches when it is asked.",
         f"Saved to {out}",
         describe_score(score, scorer, optimum),
     )

@@ -14,6 +14,7 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs, parallel, wrap_non_picklable_objects
 
 from gym_mc.checks import whole_number
+from gym_mc.envs.table import name_of
 from gym_mc.files import check_writable
 from gym_mc.progress import progress
 from gym_mc.recognition import Env
@@ -101,7 +102,7 @@ def compare(
         optimum = scorer.optimum(example)
         runs = _perform_all(tasks, paths, n_jobs, progress_bar)
     return Comparison(
-        example.spec.id if example.spec else type(example.unwrapped).__name__,
+        name_of(example),
         np.array(counts),
         seeds,
         {label: [runs[label, seed] for seed in seeds] for label in factories},
