@@ -3,6 +3,7 @@ import io
 import multiprocessing
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -257,3 +258,47 @@ def test_threads_lose_no_update():
         sys.setswitchinterval(interval)
     assert agent.visit_counts([*range(10), "shared"]).sum() == 1200
     assert agent.arms == ARMS
+
+
+@pytest.mark.parametrize("step_size", [None, 0.1])
+@pytest.mark.parametrize("offset", [-100, 100])
+def test_epsilon_greedy_gives_an_untried_arm_an_even_share_whatever_the_rewards_sign(offset, step_size):
+    agent = EpsilonGreedy(arms=ARMS, epsilon=0.2, step_size=step_size, seed=0)
+    agent.update(ARMS, np.add([0, 2, 1], offset))
+    agent.add_arm("black")
+    agent = reloaded(agent)
+    np.testing.assert_allclose(agent.action_probabilities(), [0.0375, 0.6375, 0.0375, 0.2875])
+    drawn = agent.predict([0] * 4000)[0] == "black"
+    assert drawn.mean() == pytest.approx(0.2875, abs=0.03)
+    agent.update("black", offset - 1)
+    np.testing.assert_allclose(agent.action_probabilities(), [0.05, 0.85, 0.05, 0.05])
+
+
+@pytest.mark.parametrize("initial_value", [0, -1])
+def test_a_given_initial_value_is_an_untried_arms_estimate(initial_value):
+    agent = reloaded(EpsilonGreedy(n_arms=2, epsilon=0, initial_value=initial_value))
+    agent.update(0, -100)
+    assert agent.action_probabilities().tolist() == [0, 1]
+
+
+def test_merging_refuses_an_agent_that_was_made_separately():
+    agent, other = Thompson(arms=ARMS), Thompson(arms=ARMS)
+    agent.update(ARMS, [1, 0, 0])
+    other.update("blue", 1)
+    for worker in other, saved(other):
+        with pytest.raises(ValueError, match="has learnt 1 rewards"):
+            agent.merge(worker)
+
+
+def test_workers_of_a_released_file_merge():
+    agent, worker = (Agent.load(Path(__file__).parent / "saved/1/UCB1.zip") for _ in range(2))
+    before = agent.visit_counts(0).sum()
+    worker.update(0, 1.0, 0)
+    assert agent.merge(worker).visit_counts(0).sum() == before + 1
+
+
+@pytest.mark.parametrize("mask", [[True, False, True], np.array([0, 1, 1], np.int8), [False, True]])
+def test_a_mask_is_not_taken_for_arms_0_and_1(mask):
+    with pytest.raises(ValueError, match="is a mask"):
+        Thompson(n_arms=len(mask)).choose(among=mask)
+    assert Thompson(n_arms=2).choose(among=[1, 0]).among == [1, 0]

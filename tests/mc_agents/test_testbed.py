@@ -16,7 +16,7 @@ REWARD_TOLERANCE, SHARE_TOLERANCE = 0.05, 0.05
     ("epsilon", "reward", "optimal"), [(0, 1.05, 0.36), (0.01, 1.31, 0.60), (0.1, 1.41, 0.82)]
 )
 def test_figure_2_2(epsilon, reward, optimal):
-    result = testbed(EpsilonGreedy(epsilon=epsilon), runs=4000, seed=0)
+    result = testbed(EpsilonGreedy(epsilon=epsilon, initial_value=0), runs=4000, seed=0)
     assert result.reward[-50:].mean() == pytest.approx(reward, abs=REWARD_TOLERANCE)
     assert result.optimal_action[-1] == pytest.approx(optimal, abs=SHARE_TOLERANCE)
 
@@ -25,7 +25,7 @@ def test_figure_2_2(epsilon, reward, optimal):
     ("agent", "shift", "optimal"),
     [
         (EpsilonGreedy(epsilon=0, initial_value=5, step_size=0.1), 0, 0.86),
-        (EpsilonGreedy(step_size=0.1), 0, 0.74),
+        (EpsilonGreedy(step_size=0.1, initial_value=0), 0, 0.74),
         (GradientBandit(step_size=0.1), 4, 0.85),
         (GradientBandit(step_size=0.4), 4, 0.74),
         (GradientBandit(step_size=0.1, baseline=False), 4, 0.48),
@@ -48,7 +48,7 @@ def test_a_small_epsilon_agrees_with_a_plain_numpy_testbed():
         arms = np.where(rng.random(len(runs)) < 0.01, rng.integers(10, size=len(runs)), values.argmax(axis=1))
         pulls[runs, arms] += 1
         values[runs, arms] += (rng.normal(means[runs, arms]) - values[runs, arms]) / pulls[runs, arms]
-    result = testbed(EpsilonGreedy(epsilon=0.01), runs=len(runs), seed=0)
+    result = testbed(EpsilonGreedy(epsilon=0.01, initial_value=0), runs=len(runs), seed=0)
     error = np.sqrt(2) * result.optimal_action_error[-1]
     assert result.optimal_action[-1] == pytest.approx(np.mean(arms == means.argmax(axis=1)), abs=4 * error)
 
@@ -62,7 +62,7 @@ def test_figure_2_4():
 @pytest.mark.parametrize(
     ("agent", "mean"),
     [
-        (EpsilonGreedy(epsilon=1 / 16), 1.32),
+        (EpsilonGreedy(epsilon=1 / 16, initial_value=0), 1.32),
         (GradientBandit(step_size=1 / 4), 1.38),
         (EpsilonGreedy(epsilon=0, initial_value=1, step_size=0.1), 1.44),
         (UCB1(c=1 / 2), 1.47),

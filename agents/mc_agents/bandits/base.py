@@ -161,7 +161,7 @@ class BanditAgent(Serving):
         self._state.extras |= self._journal.arrays(self._n_pulls)
 
     def _after_loading(self) -> None:
-        state, journal = self._state, Journal.from_arrays(self._state.extras)
+        state, journal = self._state, Journal.from_arrays(self._state.extras, self._n_pulls)
         state.V["ranked"], state.V["leader"] = False, 0
         self._become_worker(journal)
         self._pulling().check(journal.table(self._pulling().width))

@@ -11,28 +11,27 @@ from mc_agents.rules.memory import Arrays
 
 # 512 MiB: 22 million updates, or 5 million with 10 features.
 MAX_NUMBERS = 2**26
-_ORIGINAL = 0
+# The author of all that a file from before journals holds.
+_UNKNOWN = 0
 
 
 @dataclass
 class Journal:
-    """Every load or copy of an agent is a new author of updates, and keeps a row for each that it makes.
+    """Every agent, and every load or copy of one, is a new author of updates.
 
     Attributes:
         author: Who the agent is now, or None until it has to be named.
         inherited: How many updates of each other author the agent has learnt.
         writer: Whose updates `rows` holds. A loaded agent keeps its file's until it learns something itself.
         rows: For each update the observation's index, the arm's index, the reward and any features.
+        is_kept: Whether it is a worker's. An agent that was never loaded or copied keeps no rows.
     """
 
-    author: int | None = _ORIGINAL
+    author: int | None = None
     inherited: dict[int, int] = field(default_factory=dict)
     writer: int | None = None
     rows: "array[float]" = field(default_factory=lambda: array("d"))
-
-    def __post_init__(self) -> None:
-        # An agent that was never loaded or copied is no worker, and keeps no rows.
-        self.is_kept = self.author != _ORIGINAL
+    is_kept: bool = True
 
     def counts(self, total: int) -> dict[int, int]:
         """How many of the agent's `total` updates each author made."""
@@ -62,15 +61,15 @@ class Journal:
         counts = np.array(list(self.counts(total).items()), np.int64).reshape(-1, 2)
         return {
             "authors": counts,
-            "writer": np.array([self.writer or _ORIGINAL]),
+            "writer": np.array([self.writer or _UNKNOWN]),
             "journal": np.array(self.rows),
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Journal":
+    def from_arrays(cls, arrays: Arrays, total: int) -> "Journal":
         """Takes the rows out of `arrays`."""
         if "journal" not in arrays:
-            return cls(None)
+            return cls(None, {_UNKNOWN: total})
         rows = array("d", arrays.pop("journal").astype(np.float64).tobytes())
         return cls(None, dict(arrays["authors"].tolist()), int(arrays["writer"][0]) or None, rows)
 

@@ -55,7 +55,7 @@ class Serving(Roster):
     _choice_rng = cast(Rng | None, None)
 
     def __post_init__(self) -> None:
-        self._lock, self._journal = RLock(), Journal()
+        self._lock, self._journal = RLock(), Journal(is_kept=False)
         super().__post_init__()
 
     def choose(
@@ -267,6 +267,8 @@ class Serving(Roster):
         masks = np.zeros((len(offers), self._state.actions.size), np.bool_)
         n_active, arms, left = self._n_active, self._pulling().arms, []
         for mask, offer in zip(masks, offers, strict=True):
+            if len(offer) == len(arms) or len(offer) == n_active:
+                _refuse_mask(offer, arms)
             columns = [column for column in map(self._column, offer) if column < n_active]
             if not columns:
                 raise ValueError(
@@ -300,6 +302,14 @@ def _offers(among: Any) -> tuple[list[list[Any]], bool]:
     if entries and all(is_batch(entry) or isinstance(entry, set | frozenset) for entry in entries):
         return [listed(entry) for entry in entries], True
     return [entries], False
+
+
+def _refuse_mask(offer: list[Any], arms: list[Any]) -> None:
+    """Among numbered arms, a flag for each would pass for a list of arms 0 and 1."""
+    if all(isinstance(entry, _NUMBERS) and entry in (0, 1) for entry in offer):
+        has_flags = any(isinstance(entry, bool | np.bool_) for entry in offer)
+        if len(offer) > 2 or (has_flags and not isinstance(arms[0], bool)):
+            raise ValueError(f"among lists the arms on offer, but {offer!r:.100} is a mask.")
 
 
 def _require_length(expected: int, given: int) -> None:

@@ -111,13 +111,19 @@ def review(assumed: Assumptions, agent: Learner, state: int) -> None:
 
 
 @inline
-def share_with_due_arms(agent: Learner, state: int, probabilities: Row) -> None:
+def _marked_due(arm: Cell) -> bool:
+    return bool(arm.due)
+
+
+@inline
+def share_with(is_due: Callable[[Cell], bool], agent: Learner, state: int, probabilities: Row) -> None:
+    """Give each arm that is due an even share, and scale the others' probabilities to the rest."""
     choices = free = 0
     for action in range(n_actions(agent)):
         choices += allowed(agent, state, action)
-        free += allowed(agent, state, action) and not agent.Q[state, action].due
+        free += allowed(agent, state, action) and not is_due(agent.Q[state, action])
     for action in range(n_actions(agent)):
-        due = allowed(agent, state, action) and agent.Q[state, action].due
+        due = allowed(agent, state, action) and is_due(agent.Q[state, action])
         probabilities[action] = due / choices + (probabilities[action] * (free / choices) if free else 0.0)
 
 
@@ -196,7 +202,7 @@ def guarded(
     def probabilities(agent: Learner, state: int, out: Row) -> None:
         keep_reviewed(agent, state)
         free_probabilities(agent, state, out)
-        share_with_due_arms(agent, state, out)
+        share_with(_marked_due, agent, state, out)
 
     @inline
     def update(agent: Learner, state: int, action: int, reward: float, next_state: int, ended: bool) -> None:

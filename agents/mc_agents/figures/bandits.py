@@ -18,9 +18,9 @@ BERNOULLI_ARMS = (0.9, 0.8, 0.7, 0.6, 0.5)
 def figure_2_2(seed: int = 0, runs: int = 2000) -> Figure:
     """Greedy and ε-greedy action choice."""
     agents = {
-        "ε = 0.1": EpsilonGreedy(epsilon=0.1),
-        "ε = 0.01": EpsilonGreedy(epsilon=0.01),
-        "ε = 0 (greedy)": EpsilonGreedy(epsilon=0),
+        "ε = 0.1": EpsilonGreedy(epsilon=0.1, initial_value=0),
+        "ε = 0.01": EpsilonGreedy(epsilon=0.01, initial_value=0),
+        "ε = 0 (greedy)": EpsilonGreedy(epsilon=0, initial_value=0),
     }
     results = _run(agents, seed, runs)
     figure = plots.new_figure(7, 6.5, "Figure 2.2: greedy and ε-greedy action choice")
@@ -33,7 +33,7 @@ def figure_2_3(seed: int = 0, runs: int = 2000) -> Figure:
     """Optimistic initial values."""
     agents = {
         "Optimistic, greedy: Q₁ = 5, ε = 0": EpsilonGreedy(epsilon=0, initial_value=5, step_size=0.1),
-        "Realistic, ε-greedy: Q₁ = 0, ε = 0.1": EpsilonGreedy(epsilon=0.1, step_size=0.1),
+        "Realistic, ε-greedy: Q₁ = 0, ε = 0.1": EpsilonGreedy(epsilon=0.1, step_size=0.1, initial_value=0),
     }
     ax = plots.new_figure(title="Figure 2.3: optimistic initial values, α = 0.1").add_subplot()
     return plots.bandit_curves(_run(agents, seed, runs), "optimal_action", ax=ax)
@@ -41,7 +41,7 @@ def figure_2_3(seed: int = 0, runs: int = 2000) -> Figure:
 
 def figure_2_4(seed: int = 0, runs: int = 2000) -> Figure:
     """Upper confidence bounds."""
-    agents = {"UCB, c = 2": UCB1(c=2), "ε-greedy, ε = 0.1": EpsilonGreedy(epsilon=0.1)}
+    agents = {"UCB, c = 2": UCB1(c=2), "ε-greedy, ε = 0.1": EpsilonGreedy(epsilon=0.1, initial_value=0)}
     ax = plots.new_figure(title="Figure 2.4: upper confidence bounds").add_subplot()
     return plots.bandit_curves(_run(agents, seed, runs), "reward", ax=ax)
 
@@ -61,7 +61,7 @@ def figure_2_6(seed: int = 0, runs: int = 2000) -> Figure:
     """A parameter study of four bandit algorithms."""
     # Each study has the powers of two to try, and the agent for one of them.
     studies: dict[str, tuple[range, Callable[[float], Any]]] = {
-        "ε-greedy: ε": (range(-7, -1), lambda x: EpsilonGreedy(epsilon=x)),
+        "ε-greedy: ε": (range(-7, -1), lambda x: EpsilonGreedy(epsilon=x, initial_value=0)),
         "Gradient bandit: α": (range(-5, 3), lambda x: GradientBandit(step_size=x)),
         "UCB: c": (range(-4, 3), lambda x: UCB1(c=x)),
         "Optimistic greedy, α = 0.1: Q₀": (
