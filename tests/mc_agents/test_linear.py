@@ -129,3 +129,13 @@ def test_the_testbed_gives_regret_that_flattens():
     result = testbed(LinUCB(), runs=10, steps=4000, seed=0, k=4, n_features=5, sigma=0.3)
     assert result.regret[-1] - result.regret[1999] < 0.15 * result.regret[1999]
     assert result.optimal_action[-500:].mean() > 0.95
+
+
+@pytest.mark.parametrize("row", [0, 50])
+def test_one_wild_value_does_not_blind_every_arm_to_its_feature(row):
+    contexts = np.random.default_rng(0).normal(size=(600, 3))
+    rewards, arms = contexts @ WEIGHTS[0], np.arange(600) % 3
+    contexts[row, 0] = 999_999
+    agent = LinUCB(n_arms=3, n_features=3)
+    agent.update(arms, rewards, contexts)
+    np.testing.assert_allclose(np.delete(agent.action_values([1, 0, 0]), arms[row]), 1, atol=0.1)

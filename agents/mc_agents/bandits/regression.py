@@ -24,17 +24,19 @@ SHARED_FIELDS = (("ridge_per_spread", "f8"),)
 
 # The least variance between the arms' levels, as a share of that which the prior gives the features.
 _LEAST_BETWEEN = 0.01
+# A feature has outliers if its range is over this many times the usual distance between two of its values.
+_WIDEST_RANGE = 40
 
 # The rows of each array. Contexts are measured from ORIGIN, which is the first one seen.
 MEAN, WITH_REWARD, CENTER, WEIGHTS = range(4)
 PRODUCTS, INVERSE = range(2)
-ORIGIN, LOWEST, HIGHEST, RIDGE = range(4)
+ORIGIN, LOWEST, HIGHEST, RIDGE, SAMPLE, SUM_LOGS, N_LOGS = range(7)
 CONTEXT, OFFSET, GAIN = range(3)
 MEMORY = {
     "features": Array("features", per_episode=True, cleared=False),
     "vectors": Array("actions", 4, "features"),
     "matrices": Array("actions", 2, "features", "features"),
-    "columns": Array(4, "features"),
+    "columns": Array(7, "features"),
     "work": Array(3, "features", saved=False),
 }
 
@@ -163,14 +165,37 @@ def _fade(agent: Learner, kept: float) -> None:
 
 
 @inline
+def _usual_distance(columns: Floats, feature: int) -> float:
+    """A geometric mean, which outliers hardly move, or 0 if the feature has none."""
+    if columns[N_LOGS, feature] == 0:
+        return 0.0
+    usual = math.exp(columns[SUM_LOGS, feature] / columns[N_LOGS, feature])
+    return usual if columns[HIGHEST, feature] - columns[LOWEST, feature] > _WIDEST_RANGE * usual else 0.0
+
+
+@inline
 def _spread(columns: Floats, feature: int, variance: float) -> float:
-    """A squared scale between the variance, tiny for a rare flag, and the range, which one outlier swells."""
+    """A squared scale between the variance, tiny for a rare flag, and the range."""
+    usual = _usual_distance(columns, feature)
+    if usual > 0:
+        return 8 * usual**2  # as for a normal feature
     return math.sqrt(variance) * float(columns[HIGHEST, feature] - columns[LOWEST, feature])
+
+
+@inline
+def _sample_distances(columns: Floats, features: Floats, is_first: bool) -> None:
+    for i in range(len(features)):
+        if features[i] != columns[SAMPLE, i] and not is_first:
+            columns[SUM_LOGS, i] += math.log(abs(features[i] - columns[SAMPLE, i]))
+            columns[N_LOGS, i] += 1
+        columns[SAMPLE, i] = features[i]
 
 
 @inline
 def _widen_ranges(agent: Learner) -> None:
     total, columns = agent.V[0], agent.memory.columns
+    if total.pulls < 64 or int(total.pulls) % 31 == 0:  # logarithms are slow
+        _sample_distances(columns, agent.episode.features, total.pulls == 0)
     for i, x in enumerate(agent.episode.features):
         if total.pulls == 0:
             columns[ORIGIN, i] = columns[LOWEST, i] = columns[HIGHEST, i] = x
@@ -219,6 +244,9 @@ def _choose_ridges(agent: Learner) -> None:
         for arm, cell in enumerate(agent.Q[0]):
             between = cell.count * (memory.vectors[arm, MEAN, i] - mean) ** 2
             variance += (memory.matrices[arm, PRODUCTS, i, i] + between) / pulls
+        usual = _usual_distance(memory.columns, i)
+        if usual > 0:
+            mean, variance = memory.columns[SAMPLE, i] - memory.columns[ORIGIN, i], usual**2
         memory.work[CONTEXT, i], ridges[i] = mean, _spread(memory.columns, i, variance)
         breadth += variance * _reciprocal(ridges[i])
     unexplained = min(max((total.noise / total.sigma) ** 2, 1e-6), 1.0) if total.noise > 0 else 1.0
