@@ -101,7 +101,7 @@ def test_ucb1_without_a_scan_pulls_what_its_formula_says(n_arms, rewards):
 
 @pytest.mark.parametrize("n_arms", [7, 77])
 def test_ties_break_evenly_without_a_scan(n_arms):
-    agent, tied = EpsilonGreedy(n_arms=n_arms, epsilon=0, seed=0), [0, 3, 4, n_arms - 1]
+    agent, tied = EpsilonGreedy(n_arms=n_arms, epsilon=0, initial_value=0, seed=0), [0, 3, 4, n_arms - 1]
     agent.predict(0)
     agent.update(tied, [1] * 4)
     shares = np.bincount(agent.predict(np.zeros(40_000, int))[0])[tied] / 40_000
