@@ -80,7 +80,7 @@ def tables_for(rules: HouseRules, has_shoe: bool = False, shows_count: bool = Fa
     split_of = [_split(rules, position, has_shoe) for position in positions]
     # A shoe with no count keeps the infinite deck's space, so that an agent can move from one to the other.
     listed = (_split(rules, positions[index], shows_count) for index in deciding)
-    brief = [Split(0, 0, 0), Split(0, 0, 1)]
+    brief = [Split(0, 0, 0), Split(0, 0, 1)][: rules.max_hands]
     # Those that take more hands come later, so that a number means the same under any `max_hands`.
     splits = [None, *brief, *sorted(set(filter(None, listed)).difference(brief), key=_by_hands)]
     sizes = (BUST + 1, N_DEALER_CARDS, 2, PAIR + 1, len(splits), *[2 * MAX_COUNT + 1] * shows_count)
