@@ -52,6 +52,21 @@ def random_graph(states: int, seed: int, ending: float, limit: int | None = None
     return gym.wrappers.TimeLimit(env, limit) if limit else env
 
 
+def ring(states: int, limit: int) -> gym.Env[Any, Any]:
+    """Every action moves one state on. The one that matches the state's parity pays 1."""
+    table = [
+        [[(1.0, (state + 1) % states, float(action == state % 2), False)] for action in (0, 1)]
+        for state in range(states)
+    ]
+    return gym.wrappers.TimeLimit(FiniteMDPEnv(table, np.full(states, 1 / states)), limit)
+
+
+def waiting(chance: float, cost: float, cash: float, limit: int) -> gym.Env[Any, Any]:
+    """Wait for a prize of 10, which comes with this chance at each step, or take the cash."""
+    table = [[[(1 - chance, 0, -cost, False), (chance, 0, 10.0, True)], [(1.0, 0, cash, True)]]]
+    return gym.wrappers.TimeLimit(FiniteMDPEnv(table, [1.0]), limit)
+
+
 STANDARD: dict[str, Task] = {
     "lake": partial(gym.make, "FrozenLake-v1"),
     "8x8 lake": partial(gym.make, "FrozenLake8x8-v1"),
@@ -70,4 +85,8 @@ FURTHER: dict[str, Task] = {
     "gambler, favourable coin": partial(gym.make, "Gambler-v0", p_heads=0.55),
     "random graph": partial(random_graph, 60, 14, ending=0.04),
     "random graph with no end, 100 steps": partial(random_graph, 30, 15, ending=0, limit=100),
+    "random graph with a rare end, 100 steps": partial(random_graph, 30, 15, ending=0.001, limit=100),
+    "ring of 50 with no end, 10 steps": partial(ring, 50, limit=10),
+    "long free wait": partial(waiting, 0.002, cost=0, cash=5, limit=10_000),
+    "long wait at a cost": partial(waiting, 0.002, cost=0.001, cash=5, limit=10_000),
 }

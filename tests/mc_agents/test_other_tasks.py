@@ -18,10 +18,10 @@ CONTROL = [MCExploringStarts, OnPolicyMC, OffPolicyMC, MCUCB, QLearning, SARSA]
 every_control_agent = pytest.mark.parametrize("make", CONTROL)
 
 
-def gap(env, agent):
+def gap(env, agent, gamma=1.0):
     """How far the agent's greedy policy falls short of the best return, as a share of it."""
-    best = exact.solve(env).mean_return
-    return (best - exact.evaluate(env, agent).mean_return) / abs(best)
+    best = exact.solve(env, gamma).mean_return
+    return (best - exact.evaluate(env, agent, gamma).mean_return) / abs(best)
 
 
 def grid(layout, limit=500, slip=0.0, **rewards):
@@ -38,6 +38,18 @@ def random_model(seed, states, actions, ending):
 
     table = [[outcomes() for _ in range(actions)] for _ in range(states)]
     return FiniteMDPEnv(table, np.full(states, 1 / states))
+
+
+def ring(limit):
+    """50 states with no end. Every action moves one on, and the one that matches the state's parity pays."""
+    table = [[[(1.0, (s + 1) % 50, float(a == s % 2), False)] for a in (0, 1)] for s in range(50)]
+    return gym.wrappers.TimeLimit(FiniteMDPEnv(table, np.full(50, 1 / 50)), limit)
+
+
+def waiting(chance, cost, cash, limit):
+    """Action 0 waits for a prize of 10, and action 1 takes the cash."""
+    table = [[[(1 - chance, 0, -cost, False), (chance, 0, 10.0, True)], [(1.0, 0, cash, True)]]]
+    return gym.wrappers.TimeLimit(FiniteMDPEnv(table, [1.0]), limit)
 
 
 @pytest.mark.parametrize("make", [*CONTROL, partial(MCExploringStarts, starts="adaptive")])
@@ -85,6 +97,41 @@ def test_values_stay_bounded_where_no_episode_ends(make):
     agent = make(seed=0).learn(env, 200_000)
     assert agent.gamma == pytest.approx(1 - 1 / 50)
     assert agent.state_value(0) == pytest.approx(150, rel=0.01)
+
+
+@every_control_agent
+@pytest.mark.parametrize("limit", [1, 10])
+def test_a_task_with_no_end_is_discounted_though_no_episode_repeats_a_state(make, limit):
+    agent = make(seed=0).learn(ring(limit), 300_000)
+    assert agent.gamma == pytest.approx(0.9)
+    assert gap(ring(limit), agent, gamma=0.9) == pytest.approx(0)
+
+
+@pytest.mark.parametrize("make", [OffPolicyMC, QLearning])
+def test_so_is_a_log_of_it(make):
+    agent = make().learn_from(ope.collect(ring(10), "uniform", 20_000, seed=0))
+    assert agent.state_value(0) == pytest.approx(10, rel=0.01)
+    assert gap(ring(10), agent, gamma=0.9) == pytest.approx(0)
+
+
+@every_control_agent
+def test_values_stay_bounded_where_only_exploring_ends_an_episode(make):
+    env = gym.wrappers.TimeLimit(FiniteMDPEnv([[[(1.0, 0, 1.0, False)], [(1.0, 0, 0.0, True)]]], [1.0]), 50)
+    assert make(seed=0).learn(env, 500_000).state_value(0) == pytest.approx(50, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wait_that_outlasts_most_episodes_gets_its_full_value(seed):
+    agent = MCUCB(seed=seed).learn(waiting(0.002, cost=0.001, cash=5.0, limit=100), 5_000_000)
+    miss = abs(agent.action_values(0)[0] - 9.501)
+    assert miss < min(0.5, 2 * agent.standard_errors(0)[0])
+
+
+@every_control_agent
+@pytest.mark.parametrize(("chance", "cash"), [(0.02, 8.5), (0.002, 5.0)])
+def test_the_discount_comes_to_allow_a_long_free_wait(make, chance, cash):
+    agent = make(seed=0).learn(waiting(chance, cost=0.0, cash=cash, limit=10_000), 3_000_000)
+    assert agent.predict(0, deterministic=True)[0] == 0
 
 
 @every_control_agent

@@ -58,7 +58,9 @@ def _review(agent: Learner, episode: Episode) -> bool:
         task.episodes_to_skip = 255 if task.steps > 2000 or agent.settings.textbook else 0
         return False
     back_up_wear(agent, episode)
-    if not agent.episode.scout[0].began:
+    # An end that came of exploring says nothing of whether the policy would ever reach one.
+    slipped = episode.terminated and not was_greedy(agent, episode.steps[-1])
+    if not (slipped or agent.episode.scout[0].began):
         note_ending(agent, episode)
     if agent.settings.chooses_gamma:
         agent.settings.gamma = needed_discount(agent)

@@ -13,6 +13,8 @@ from mc_agents.rules.returns import mark_first_state_visits
 LOOP_FIELDS = [
     ("has_loops", "?"),
     ("has_free_loop", "?"),  # one whose rewards add up to 0
+    ("has_cycle", "?"),  # a way back to a state, even if no one episode is long enough to take it
+    ("chose_to_end", "?"),  # most episodes ended, at some time when the agent was experienced
     ("states", "f8"),
     ("steps", "f8"),
     ("revisits", "f8"),
@@ -21,12 +23,15 @@ LOOP_FIELDS = [
     ("mean_length", "f8"),
     ("truncated_share", "f8"),
 ]
-LOOP_STATE_FIELDS: tuple[tuple[str, str], ...] = (("seen", "?"), ("reward_before", "f8"))
+# `depth` is the length of the longest walk known to lead to the state.
+LOOP_STATE_FIELDS: tuple[tuple[str, str], ...] = (("seen", "?"), ("depth", "i4"), ("reward_before", "f8"))
 
 # Below this share of steps, revisits are too rare to be worth giving up sample averages for.
 _RARE_REVISITS = 0.02
 # A discount looks this many steps ahead for each state. It then takes 5% off the longest path with no loop.
 _HORIZON_PER_STATE = 20
+# By this many steps for each pair, episodes end because the policy means them to, and not from ignorance.
+_EXPERIENCED_SWEEPS = 10_000.0
 
 
 @inline
@@ -64,6 +69,22 @@ def find_loops(agent: Learner, episode: Episode) -> None:
     # A return that is cut short ends with an estimate, and a sample average never forgets the early ones.
     task.truncated_steps += len(episode.steps) * (not episode.terminated)
     task.has_loops |= max(task.revisits, task.truncated_steps) > 20 + _RARE_REVISITS * task.steps
+    if not task.has_cycle:
+        task.has_cycle = task.revisits > 0 or _longest_walk(agent, episode) > task.states
+
+
+@inline
+def _longest_walk(agent: Learner, episode: Episode) -> int:
+    """Join the episode on to earlier ones. A walk of more steps than there are states must repeat one."""
+    depth = 0
+    for step in episode.steps:
+        cell = agent.V[step.state]
+        cell.depth = max(cell.depth, depth)
+        depth = cell.depth + 1
+    if not episode.terminated:
+        cell = agent.V[episode.last_state]
+        cell.depth = max(cell.depth, depth)
+    return depth
 
 
 @inline
@@ -74,6 +95,7 @@ def note_ending(agent: Learner, episode: Episode) -> None:
     share = max(1 / task.policy_episodes, 0.01)
     task.mean_length += share * (len(episode.steps) - task.mean_length)
     task.truncated_share += share * ((not episode.terminated) - task.truncated_share)
+    task.chose_to_end |= task.truncated_share < 0.5 and sweeps(agent) > _EXPERIENCED_SWEEPS
 
 
 @inline
@@ -84,8 +106,14 @@ def needed_discount(agent: Learner, updates_per_step: float = 1.0) -> float:
     if task.has_free_loop:
         # Going round it would tie with making progress, and would keep any overestimate alive for ever.
         # The first estimates are the worst, so the horizon begins at 10 steps and grows.
-        rate = max(1 / horizon, min(0.1, (20 / (updates_per_step * sweeps(agent))) ** 2))
-    if task.truncated_share > 0.5 and task.revisits > 0:
+        early = min(0.1, (20 / (updates_per_step * sweeps(agent))) ** 2)
+        # A long wait may be worth it, so it goes on growing, but no faster than the estimates' noise falls.
+        rate = max(early, 1 / max(horizon, math.sqrt(sweeps(agent))))
+    if task.truncated_share > 0.5 and task.has_cycle:
         # Most episodes do not end, so their values might grow without bound.
-        rate = max(rate, (2 * task.truncated_share - 1) / min(max(task.mean_length, 10.0), horizon))
+        bounding = (2 * task.truncated_share - 1) / min(max(task.mean_length, 10.0), horizon)
+        if task.chose_to_end:
+            # The discount itself may be what made ending look better than waiting, so it gives way.
+            bounding *= _EXPERIENCED_SWEEPS / sweeps(agent)
+        rate = max(rate, bounding)
     return 1 - rate
