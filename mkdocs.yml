@@ -25,8 +25,8 @@ validation:
 nav:
   - Quick start: index.md
   - Tutorials:
-      - First steps: tutorials/first-steps.md
-      - Your environment: tutorials/your-environment.md
+      - Monte Carlo on Blackjack: tutorials/first-steps.md
+      - From step to the exact answer: tutorials/your-environment.md
       - From a log to a decision: tutorials/log-to-decision.md
   - Environments:
       - Your own environment: own-environment.md

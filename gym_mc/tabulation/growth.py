@@ -174,7 +174,8 @@ class Growth:
 
     def refuse(self, states: Collection[int], excess: str) -> NoReturn:
         """Refuse a task that is too large, and name the attribute most to blame."""
-        for field, values in self._multipliers(_some(states)):
+        if multipliers := self._multipliers(_some(states)):
+            field, values = multipliers[0]
             raise CannotTabulate(
                 f"{excess} The attribute {field.name} multiplies them most, with at least {len(values):,} "
                 f"values. {ADVICE}"

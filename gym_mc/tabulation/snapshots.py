@@ -350,6 +350,8 @@ def _has_fields(keys: Any) -> bool:
 
 @cache
 def _is_handle(kind: type) -> bool:
+    if hasattr(kind, "__del__"):  # it holds a resource, which a dying copy would release
+        return True
     return kind is _Sink or issubclass(kind, _UNCHANGING) or kind.__module__.partition(".")[0] in _HANDLES
 
 

@@ -200,7 +200,7 @@ def test_a_new_algorithm_needs_no_change_to_a_driver():
         (lambda: OnPolicyMC(epsilon=lambda left: left - 0.5).learn(loops(), 1000), "its schedule gave"),
         (lambda: OffPolicyMC(epsilon=0.1, behavior=[0.5, 0.5]), "not both"),
         (lambda: setattr(OffPolicyMC(behavior=[0.5, 0.5]), "epsilon", 0.1), "not both"),
-        (lambda: setattr(UCB1(n_arms=3), "n_arms", 4), "n_arms cannot change"),
+        (lambda: setattr(UCB1(n_arms=3), "n_arms", 4), "n_arms cannot be set"),
         (
             lambda: MCPrediction(lambda _: COIN.randrange(2)).learn(loops(), 1),
             "not a draw",

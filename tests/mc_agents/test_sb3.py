@@ -2,13 +2,14 @@
 
 import copy
 import csv
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import blackjack, every_agent, make_agent, snapshot
+from support import LOOPS, blackjack, every_agent, loops, make_agent, snapshot
 
-from gym_mc import exact
+from gym_mc import FiniteMDPEnv, exact
 from mc_agents import Agent, OnPolicyMC, QLearning
 
 pytest.importorskip("stable_baselines3")
@@ -39,9 +40,9 @@ class Recorder(callbacks.BaseCallback):
         return self.n_calls != self.stop_at
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def subprocess_env():
-    env = make_vec_env(ENV_ID, 2, vec_env_cls=SubprocVecEnv)
+    env = make_vec_env(partial(FiniteMDPEnv, LOOPS, [0.5, 0.25, 0.25]), 2, vec_env_cls=SubprocVecEnv)
     yield env
     env.close()
 
@@ -67,7 +68,7 @@ def test_monitor_sees_every_episode(name):
 def test_dummy_and_subprocess_environments_teach_the_same(name, subprocess_env):
     dummy, subprocess = (
         make_agent(name).learn(env, 300)
-        for env in (make_vec_env(ENV_ID, 2, wrapper_class=gym.Wrapper), subprocess_env)
+        for env in (make_vec_env(loops, 2, wrapper_class=gym.Wrapper), subprocess_env)
     )
     assert snapshot(dummy) == snapshot(subprocess)
     assert dummy.num_timesteps >= 300

@@ -76,7 +76,7 @@ class BanditAgent(Serving):
             if tables := copy(self._bound_state):
                 tables.observations = copy(tables.observations)
             own = {"_bound_state": tables, "_journal": self._journal.hand_on(self._n_pulls)}
-            return vars(self) | own | {"_lock": None, "_choice_rng": copy(self._choice_rng)}
+            return super().__getstate__() | own | {"_lock": None, "_choice_rng": copy(self._choice_rng)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -72,7 +72,10 @@ class Table:
         if columns := self.find(name):
             return columns
         found = ", ".join(repr(column[:60]) for column in self.names[:30])
-        raise ValueError(f"There is no column {name!r} for the {role}. The columns are {found}. Name one.")
+        raise ValueError(
+            f"There is no column {name!r} for the {role}. The columns are {found}. Name one with {role}= "
+            f"(--{role.replace('_', '-')})."
+        )
 
 
 def table_of(
