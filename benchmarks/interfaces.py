@@ -97,7 +97,7 @@ def growth(states: int) -> Iterator[Row]:
 
 
 def measure() -> Iterator[Row]:
-    for name in AGENTS:
+    for name in [name for name in AGENTS if name != "MCTS"]:  # it plans, and does not learn
         yield from each_driver(name)
     yield from sb3_tools()
     yield from calls("16 states", gym.make("FrozenLake-v1"))

@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import fused_numba
@@ -63,9 +64,22 @@ def stepping(name: str, key: Callable[[Any], Any], steps: int, **options: Any) -
     )
 
 
+def two_cores(env_id: str, episodes: int, **options: Any) -> Row:
+    env = gym.make(env_id, **options)
+    agent = OnPolicyMC(seed=0).learn(env, total_episodes=episodes)
+    work = [partial(agent.learn, env, total_episodes=episodes, n_jobs=n_jobs) for n_jobs in (2, 1)]
+    ours, peer = rates(work, episodes, 2)
+    return Row(
+        f"OnPolicyMC, {env_id} {options or ''}, n_jobs=2", ours, "episodes/s", "one core", peer, "1.8x"
+    )
+
+
 def measure() -> Iterator[Row]:
     yield from map(blackjack, (OnPolicyMC, OffPolicyMC))
     yield stepping("BlackjackInfinite-v0", lambda observation: tuple(observation.tolist()), 50_000)
     yield stepping("BlackjackInfinite-v0", tuple, 50_000, observation="tuple")
     yield stepping("Blackjack-v1", tuple, 5000)
     yield stepping("Taxi-v4", int, 10_000)
+    yield two_cores("BlackjackInfinite-v0", 30_000_000)
+    yield two_cores("BlackjackCasino-v0", 30_000_000)
+    yield two_cores("BlackjackCasino-v0", 30_000_000, decks=2)

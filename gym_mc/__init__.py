@@ -1,13 +1,17 @@
 """Gymnasium environments with finite models and exact answers. Importing this package registers them."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 import gymnasium
 
-from gym_mc.envs.bandit import KArmedBanditEnv
-from gym_mc.envs.blackjack import BlackjackInfiniteEnv
-from gym_mc.envs.casino import BlackjackCasinoEnv
-from gym_mc.envs.contextual_bandit import ContextualBanditEnv
-from gym_mc.envs.finite_mdp import FiniteMDPEnv
-from gym_mc.tabulation import CannotTabulate, load_env, save_env, tabulate
+if TYPE_CHECKING:
+    from gym_mc.envs.bandit import KArmedBanditEnv
+    from gym_mc.envs.blackjack import BlackjackInfiniteEnv
+    from gym_mc.envs.casino import BlackjackCasinoEnv
+    from gym_mc.envs.contextual_bandit import ContextualBanditEnv
+    from gym_mc.envs.finite_mdp import FiniteMDPEnv
+    from gym_mc.tabulation import CannotTabulate, load_env, save_env, tabulate
 
 __all__ = [
     "BlackjackCasinoEnv",
@@ -20,6 +24,27 @@ __all__ = [
     "save_env",
     "tabulate",
 ]
+
+
+_MODULES = {
+    "BlackjackCasinoEnv": "envs.casino",
+    "BlackjackInfiniteEnv": "envs.blackjack",
+    "ContextualBanditEnv": "envs.contextual_bandit",
+    "FiniteMDPEnv": "envs.finite_mdp",
+    "KArmedBanditEnv": "envs.bandit",
+    **dict.fromkeys(["CannotTabulate", "load_env", "save_env", "tabulate"], "tabulation"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # A program that only wants the ids registered should not wait for the rest.
+    if name not in _MODULES:
+        raise AttributeError(f"module 'gym_mc' has no attribute {name!r}")
+    return getattr(import_module(f"gym_mc.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def _register(env_id: str, entry_point: str, vector_entry_point: str | None = None) -> None:

@@ -22,7 +22,7 @@ from gymnasium.wrappers import (
 )
 
 from gym_mc.envs.base import NoModel, WorldEnv
-from gym_mc.envs.blackjack.model import chosen_cards, model_for
+from gym_mc.envs.blackjack.model import as_dealt, model_for
 from gym_mc.envs.blackjack.rules import OBSERVATION_SIZES, RANK_NAMES, RANK_VALUES, Rules
 from gym_mc.model import Model
 from gym_mc.spaces import extent, indexer_for
@@ -83,9 +83,10 @@ class RecognisedEnv:
         if isinstance(env, WorldEnv):
             return wrapped_env.reset(options={"state": observation})
         if type(env) is BlackjackEnv:
-            dealer_card, player_cards = chosen_cards(_gymnasium_rules(env), observation, env.np_random)
+            rules = _gymnasium_rules(env)
+            dealer_card, cards = rules.starting_cards(observation)
             _, info = wrapped_env.reset()
-            env.dealer[0], env.player = dealer_card, player_cards
+            env.dealer[0], env.player = dealer_card, as_dealt(rules, cards, env.np_random)
             env.dealer_top_card_value_str = "K" if dealer_card == 10 else RANK_NAMES[dealer_card - 1]
             return env._get_obs(), info
         state = indexer_for(env.observation_space).index(observation)

@@ -192,6 +192,18 @@ def test_saving_again_keeps_a_files_mode(tmp_path):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
+SECOND = json.loads((RELEASED / "2" / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", SECOND)
+def test_files_of_version_2_open_whole(name):
+    agent, expected = Agent.load(RELEASED / "2" / name), SECOND[name]
+    assert all(setting in repr(agent) for setting in re.findall(r"\w+=[^,)]+", expected["repr"]))
+    assert agent.num_timesteps == expected["num_timesteps"]
+    for accessor in "action_values", "visit_counts":
+        np.testing.assert_allclose(getattr(agent, accessor)(expected["observations"]), expected[accessor])
+
+
 def test_paths_are_named_as_in_sb3(tmp_path):
     agent = UCB1(n_arms=2, c=3)
     agent.save(tmp_path / "new" / "plain")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
 from gymnasium import spaces
@@ -50,9 +50,13 @@ def write(snapshot: Snapshot, target: File) -> None:
         )
     with ZipFile(target, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(_HEADER, text)
-        for name, array in snapshot.arrays.items():
+        for name, view in snapshot.arrays.items():
+            array = np.array(view, order="C")
+            # Estimates hardly compress, and trying would be most of the time that a checkpoint takes.
+            is_dense = array.dtype.kind == "f" and np.count_nonzero(array) > array.size / 4
+            archive.compression = ZIP_STORED if is_dense else ZIP_DEFLATED
             with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 2**30) as entry:
-                np.lib.format.write_array(entry, np.array(array, order="C"), (1, 0), allow_pickle=False)
+                np.lib.format.write_array(entry, array, (1, 0), allow_pickle=False)
     return None
 
 

@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 
 from gym_mc.checks import NO_EPISODE, checked_action, checked_choice, chosen_start
 from gym_mc.envs.base import WorldEnv
-from gym_mc.envs.blackjack.model import chosen_cards, model_for
+from gym_mc.envs.blackjack.model import as_dealt, model_for
 from gym_mc.envs.blackjack.rendering import Cards, show, signed
 from gym_mc.envs.blackjack.rules import HIT, OBSERVATION_SIZES, OBSERVATIONS, RANK_VALUES, Rules
 from gym_mc.envs.blackjack.tables import EMPTY_HAND, tables_for
@@ -106,11 +106,11 @@ class BlackjackInfiniteEnv(WorldEnv):
     ) -> tuple[Any, dict[str, Any]]:
         """Deal a new hand, or the one that `options["state"]` describes."""
         start = chosen_start(options) if options else None
-        if start is not None:
-            self._rules.starting_cards(start)  # a hand that is refused must change nothing
+        # This comes first, since a hand that is refused must change nothing.
+        chosen = None if start is None else self._rules.starting_cards(start)
         if seed is not None:
             super().reset(seed=seed)
-        shoe = b"" if start is None else self._chosen_ranks(start)
+        shoe = b"" if chosen is None else self._chosen_ranks(*chosen)
         tables = self._tables
         after = tables.after
         if shoe:
@@ -173,9 +173,8 @@ class BlackjackInfiniteEnv(WorldEnv):
         result = "" if self._playing else f"Reward: {signed(self._rules.payout(player.hand, dealer.hand))}"
         return show(self.render_mode, [dealer, player], result)
 
-    def _chosen_ranks(self, observation: Any) -> bytes:
-        dealer_card, player_cards = chosen_cards(self._rules, observation, self.np_random)
-        return bytes(map(RANK_VALUES.index, [dealer_card, *player_cards]))
+    def _chosen_ranks(self, dealer_card: int, cards: list[int]) -> bytes:
+        return bytes(map(RANK_VALUES.index, [dealer_card, *as_dealt(self._rules, cards, self.np_random)]))
 
     def _more_cards(self) -> bytes:
         """Up to eight cards from one random word: a call to the generator costs more than a whole step."""

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -67,12 +66,9 @@ def model_for(rules: Rules) -> Model:
     return replace(model, observation=OBSERVATIONS.indices(seen))
 
 
-def chosen_cards(rules: Rules, observation: Any, rng: np.random.Generator) -> tuple[int, list[int]]:
-    """`Rules.starting_cards`, but a soft 21 is a natural as often as one that is dealt."""
-    dealer_card, cards = rules.starting_cards(observation)
-    hand = hand_of(*cards)
-    is_natural = hand.total == 21 and hand.usable_ace and rng.random() < _share_of_naturals(rules)
-    return dealer_card, [1, 10] if is_natural else cards
+def as_dealt(rules: Rules, cards: list[int], rng: np.random.Generator) -> list[int]:
+    """The player's `Rules.starting_cards`, but a soft 21 is a natural as often as one that is dealt."""
+    return [1, 10] if cards == [1, 5, 5] and rng.random() < _share_of_naturals(rules) else cards
 
 
 @cache
