@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 from gym_mc.spaces import Floats, Indices
 from mc_agents.agent import Agent
 from mc_agents.engine.queries import greedy_actions
-from mc_agents.rules.control_errors import Episodes, bootstrapped_errors, whole_return_widening
+from mc_agents.rules.control_errors import (
+    Episodes,
+    bootstrapped_errors,
+    ends_in_the_unknown,
+    whole_return_widening,
+)
 from mc_agents.rules.estimates import has_spread, range_of_returns, standard_error
 from mc_agents.state import TAPE_LENGTH
 
@@ -52,6 +57,8 @@ class AveragingAgent(Agent):
             truncated=1 - terminated.mean() if len(terminated) else 0.0,
         )
         if getattr(self, "_bootstraps", False):
+            if ends_in_the_unknown(Q, self._state.V["cuts"], episodes):
+                return np.full_like(errors, np.inf)
             gamma, is_chosen = self._settings["gamma"][0], self._settings["chooses_gamma"][0]
             return bootstrapped_errors(Q, cells, errors, episodes, gamma, is_chosen)
         return errors * whole_return_widening(Q, episodes, getattr(self, "textbook", False))

@@ -230,3 +230,9 @@ def test_control_forgets_early_estimates_where_episodes_are_cut_but_no_state_rec
     agent = OnPolicyMC(seed=0).learn(env, 1_000_000)
     assert agent.gamma == 1
     assert agent.state_value(0) == pytest.approx(-30, rel=0.01)
+
+
+def test_errors_are_unknown_where_every_episode_is_cut_before_a_state_that_was_never_left():
+    table = [[[(0.5, min(state + 1, 5), reward, state == 5) for reward in (0, 1)]] * 2 for state in range(6)]
+    env = gym.wrappers.TimeLimit(FiniteMDPEnv(table, np.eye(6)[0]), 3)
+    assert np.isinf(OnPolicyMC(seed=0).learn(env, 20_000).standard_errors([0, 1, 2])).all()

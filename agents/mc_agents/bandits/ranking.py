@@ -51,11 +51,17 @@ def ranked(line: Line, weight: Callable[[Learner, int], float] = no_weight) -> A
 
 
 @inline
+def _compares_directly(agent: Learner) -> bool:
+    """Two arms need no branch. But with one state, guessing the last winner lets the processor run ahead."""
+    return n_actions(agent) == 2 and len(agent.V) > 1
+
+
+@inline
 def _top_arm(line: Line, agent: Learner, state: int, weight: float) -> int:
     if n_actions(agent) > _MOST_ARMS_TO_SCAN:
         return _tournament_winner(line, agent, state, weight)
     ranking = agent.V[state]
-    if n_actions(agent) == 2:
+    if _compares_directly(agent):
         lead = _lead(line, agent, state, weight, 0, 1)[0]
         return integer(agent.rng, 2) if lead == 0 else int(lead < 0)
     height, slope = line(agent, state, ranking.leader)
@@ -72,7 +78,7 @@ def rerank(line: Line, agent: Learner, state: int, action: int) -> None:
     if n_actions(agent) > _MOST_ARMS_TO_SCAN:
         if ranking.ranked:
             _replay_from(line, agent, state, (n_actions(agent) + action) >> 1)
-    elif n_actions(agent) > 2 and action != ranking.leader:
+    elif not _compares_directly(agent) and action != ranking.leader:
         height, slope = line(agent, state, action)
         ranking.rival_score = max(ranking.rival_score, height + ranking.weight * slope)
         ranking.rival_slope = max(ranking.rival_slope, slope)

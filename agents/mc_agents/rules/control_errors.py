@@ -63,6 +63,11 @@ def bootstrapped_errors(
     return np.asarray(np.hypot(np.hypot(inherited, stale), lag))
 
 
+def ends_in_the_unknown(Q: NDArray[Any], cuts: Floats, episodes: Episodes) -> bool:
+    """Whether over 1% of returns are cut short in a state where nothing was tried, whose value is a guess."""
+    return bool(episodes.truncated * cuts[~Q["count"].any(axis=1)].sum() > 0.01 * cuts.sum())
+
+
 def _is_unexplored(Q: NDArray[Any], episodes: Episodes) -> bool:
     visits = Q["count"].sum(axis=1)
     hardly_tried = ((Q["count"] < MIN_SAMPLES) & ~Q["blocked"]).any(axis=1)

@@ -24,7 +24,12 @@ LOOP_FIELDS = [
     ("truncated_share", "f8"),
 ]
 # `depth` is the length of the longest walk known to lead to the state.
-LOOP_STATE_FIELDS: tuple[tuple[str, str], ...] = (("seen", "?"), ("depth", "i4"), ("reward_before", "f8"))
+LOOP_STATE_FIELDS: tuple[tuple[str, str], ...] = (
+    ("seen", "?"),
+    ("cuts", "f8"),
+    ("depth", "i4"),
+    ("reward_before", "f8"),
+)
 
 # Below this share of steps, revisits are too rare to be worth giving up sample averages for.
 _RARE_REVISITS = 0.02
@@ -67,6 +72,8 @@ def find_loops(agent: Learner, episode: Episode) -> None:
         total, magnitude = total + step.reward, magnitude + abs(step.reward)
     task.steps += len(episode.steps)
     # A return that is cut short ends with an estimate, and a sample average never forgets the early ones.
+    if not episode.terminated:
+        agent.V[episode.last_state].cuts += 1
     task.truncated_steps += len(episode.steps) * (not episode.terminated)
     task.has_loops |= max(task.revisits, task.truncated_steps) > 20 + _RARE_REVISITS * task.steps
     if not task.has_cycle:
