@@ -25,3 +25,9 @@ def legal_actions(actions: Indexer, masks: Any) -> Flags:
     if legal.shape[1:] != (actions.size,):
         raise ValueError(f"An action mask needs {actions.size} entries, not shape {legal.shape[1:]}.")
     return np.asarray(legal)
+
+
+def legal_rows(actions: Indexer, action_masks: Any) -> Flags:
+    """`legal_actions` of what `predict` takes: a batch of masks, or one mask, which gives one row."""
+    is_one = type(action_masks) is tuple or np.ndim(action_masks) < 2
+    return legal_actions(actions, [action_masks] if is_one else action_masks)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_mc.masks import legal_actions
+from gym_mc.masks import legal_rows
 from gym_mc.progress import progress
 from gym_mc.random import new_rng
 from gym_mc.spaces import Floats
@@ -151,8 +151,7 @@ class Agent(Reporting):
         """
         states, legal = self._states(observation), None
         if action_masks is not None:
-            is_one = type(action_masks) is tuple or np.ndim(action_masks) < 2
-            legal = legal_actions(self._state.actions, [action_masks] if is_one else action_masks)
+            legal = legal_rows(self._state.actions, action_masks)
         question = queries.greedy_actions if deterministic else queries.sampled_actions
         actions = self._state.actions.elements(self._ask(question, states, legal=legal))
         return actions[()] if type(actions) is np.ndarray else actions, None

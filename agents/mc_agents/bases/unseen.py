@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gym_mc.masks import legal_actions
+from gym_mc.masks import legal_rows
 from gym_mc.spaces import Flags, Floats, Indices, Labels
 from mc_agents.agent import Agent
 from mc_agents.logs.categories import labels_of, plain
@@ -41,8 +41,7 @@ class OpenSpaces(Agent):
             return chosen, None
         legal = self._allowed(rows)
         if action_masks is not None:
-            is_one = type(action_masks) is tuple or np.ndim(action_masks) < 2
-            legal = legal_actions(actions, [action_masks] if is_one else action_masks)
+            legal = legal_rows(actions, action_masks)
         best = np.broadcast_to(self._best_overall(legal).reshape(-1), rows.size).reshape(rows.shape)
         chosen = actions.elements(np.where(unknown, best, actions.indices(chosen)))
         return chosen[()] if type(chosen) is np.ndarray else chosen, None
